@@ -24,6 +24,15 @@ class Rates(NamedTuple):
     sensitivity: Floats
     false_positive_rate: Floats
 
+    def best_index(self, slopes: Floats) -> Any:
+        """Where along the last axis utility is greatest, for one finite slope a row."""
+        return np.argmax(self.sensitivity - slopes[..., None] * self.false_positive_rate, axis=-1)
+
+    def best(self, slopes: Floats) -> "Rates":
+        """The rates of greatest utility in each row, for one finite slope a row."""
+        rows = np.arange(len(self.sensitivity)), self.best_index(slopes)
+        return Rates(self.sensitivity[rows], self.false_positive_rate[rows])
+
 # %% ../nbs/threshold.ipynb #48b56261
 class MarkerModel(ABC):
     """One marker's distribution in each outcome, and which end of it is positive."""
@@ -53,13 +62,13 @@ class MarkerModel(ABC):
         """The grid with both infinite ends, in order from treating no one to treating everyone."""
         return np.concatenate([[-np.inf], self.grid, [np.inf]])[:: -self.sign]
 
-    def _candidates(self, slopes: Floats) -> Floats:
+    def candidates(self, slopes: Floats) -> Floats:
         """Thresholds that include every maximum, strictest first: one row, or a row for each slope."""
         return self.cuts[None]
 
     def _optima(self, slopes: Floats) -> tuple[Floats, Any]:
         finite = np.where(np.isinf(slopes), 0, slopes)
-        cuts = self._candidates(finite)
+        cuts = self.candidates(finite)
         sensitivity, false_positive_rate = self.rates(cuts)
         value = sensitivity - finite[:, None] * false_positive_rate
         best = value >= value.max(axis=1, keepdims=True) - 1e-12
@@ -144,10 +153,14 @@ class SmoothMarker(MarkerModel):
         points = np.unique(np.concatenate(tails, axis=None))
         return points[np.isfinite(points)]
 
-    def _candidates(self, slopes: Floats) -> Floats:
+    @cached_property
+    def _ratio_at_cuts(self) -> Floats:
+        return self.log_likelihood_ratio(self.cuts[1:-1])
+
+    def candidates(self, slopes: Floats) -> Floats:
         cuts = self.cuts[1:-1]
         level = np.log(np.maximum(slopes, 1e-300))[:, None]
-        worth_treating = self.log_likelihood_ratio(cuts) > level
+        worth_treating = self._ratio_at_cuts > level
         falls = worth_treating[:, :-1] & ~worth_treating[:, 1:]
         row, at = np.nonzero(falls)
         peaks = np.full((len(slopes), falls.sum(axis=1).max() + 2), self.cuts[-1])

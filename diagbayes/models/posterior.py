@@ -117,9 +117,7 @@ class Posterior(Result):
 
     def best_rate_draws(self, marker: str, slopes: Floats) -> Rates:
         """The rates at each draw's own best threshold, given one finite slope a draw. Each has shape (draws,)."""
-        sensitivity, false_positive_rate = self.rate_draws(marker, self.predictive(marker).cuts)
-        best = np.arange(self.draws), np.argmax(sensitivity - slopes[:, None] * false_positive_rate, axis=1)
-        return Rates(sensitivity[best], false_positive_rate[best])
+        return self.rate_draws(marker, self.predictive(marker).cuts).best(slopes)
 
     @cached_property
     def prevalence_draws(self) -> Floats:
