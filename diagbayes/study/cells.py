@@ -75,10 +75,10 @@ class Labels:
         return self.spellings.get(folded(label))
 
 # %% ../../nbs/study/cells.ipynb #f5736eb2
-def read_labels(column: pd.Series, missing: Any = None, named: Mapping[Any, str] | None = None) -> Labels:
-    """A column as labels, in order of first appearance. `named` gives the names of numeric codes."""
+def read_labels(column: pd.Series, missing: Any = None, named: Any = None, meant: Any = None) -> Labels:
+    """A column as labels, in order of appearance. `named` maps codes to names. A label in `meant` is never missing."""
     codes, cells = _distinct(column)
-    gaps = NO_LABEL | set(map(folded, several(missing)))
+    gaps = (NO_LABEL | set(map(folded, several(missing)))) - set(map(folded, several(meant)))
     names: list[str] = []
     spellings: dict[str, int] = {}
     places = []
