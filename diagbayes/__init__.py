@@ -7,7 +7,7 @@ __all__ = ['Beta', 'ChangeModel', 'Costs', 'Decision', 'DiseaseCost', 'Estimate'
            'Posterior', 'Study', 'Utilities', 'WaitTestTreat', 'check_fit', 'check_theorem', 'decide', 'fit',
            'from_distributions', 'hip_fracture_cohort', 'hip_fracture_costs', 'hip_fracture_study',
            'least_significant_change', 'natural_frequencies', 'plot', 'post_test', 'post_test_probability',
-           'reference_change_value', 'wait_test_treat']
+           'reference_change_value', 'report', 'wait_test_treat']
 
 # %% ../nbs/api.ipynb #011853e0
 from .bayes import PostTest, natural_frequencies, post_test, post_test_probability
@@ -24,6 +24,7 @@ from .models.parametric import from_distributions
 from .models.posterior import Posterior
 from .monitoring.change import ChangeModel
 from .monitoring.lsc import least_significant_change, reference_change_value
+from .report import report
 from .study.examples import hip_fracture_cohort, hip_fracture_costs, hip_fracture_study
 from .study.study import Study
 from .theorem import check_theorem
@@ -59,5 +60,6 @@ _all_ = [
     "post_test",
     "post_test_probability",
     "reference_change_value",
+    "report",
     "wait_test_treat",
 ]

@@ -119,7 +119,7 @@ class Table(Cells):
         """The first cells of each column that is not already numeric."""
         places = [place for place, dtype in enumerate(self.frame.dtypes.tolist()) if dtype.kind == "O"]
         return {
-            self.columns[place]: self.frame.iloc[:, place].array[:500].to_numpy(dtype=object).tolist()
+            self.columns[place]: self.frame.iloc[:, place].array[:200].to_numpy(dtype=object).tolist()
             for place in places
         }
 
