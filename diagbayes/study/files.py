@@ -13,7 +13,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -77,6 +77,8 @@ class Grid(NamedTuple):
     headed: bool = False
     sheet: str | None = None
     separator: str | None = None
+    #: In a text file, how many cells each row has.
+    lengths: Any = None
     value_labels: Mapping[str, Mapping[Any, str]] | None = None
 
 
@@ -102,7 +104,7 @@ def _layout(text: str) -> tuple[str, int]:
     return max(layouts, key=lambda layout: layout[0])[1:]
 
 # %% ../../nbs/study/files.ipynb #0e65094a
-def _split_rows(text: str, separator: str, width: int) -> pd.DataFrame:
+def _split_rows(text: str, separator: str, width: int) -> Grid:
     import pyarrow as pa
     from pyarrow import csv as arrow
 
@@ -123,10 +125,12 @@ def _split_rows(text: str, separator: str, width: int) -> pd.DataFrame:
     ).to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
     rows = pd.RangeIndex(1, len(usual) + len(odd) + 1)
     usual.index, usual.columns = rows.difference(list(odd)), range(width)
-    if not odd:
-        return usual
-    others = pd.DataFrame(list(odd.values()), index=list(odd), dtype="string[pyarrow]")
-    return pd.concat([usual, others]).sort_index().fillna("")
+    lengths = np.full(len(rows), width)
+    if odd:
+        lengths[np.array(list(odd)) - 1] = list(map(len, odd.values()))
+        others = pd.DataFrame(dict(enumerate(zip_longest(*odd.values()))), index=list(odd), dtype="string[pyarrow]")
+        usual = pd.concat([usual, others]).sort_index().fillna("")
+    return Grid(usual, separator=separator, lengths=lengths)
 
 # %% ../../nbs/study/files.ipynb #a8d64cc0
 def _text_grid(file: Upload, encoding: str | None) -> Grid:
@@ -139,16 +143,16 @@ def _text_grid(file: Upload, encoding: str | None) -> Grid:
     text = str(decoded).rstrip("\r\n") + "\n"
     with _opening(file):
         separator, width = _layout(text)
-        cells = _split_rows(text, separator, width)
-    if max(text.count("\n"), text.count("\r")) > len(cells):
+        grid = _split_rows(text, separator, width)
+    if max(text.count("\n"), text.count("\r")) > len(grid.cells):
         whole_row = rf"[\r\n](?:[^\r\n]*[{separator}]){{{width - 1}}}"
-        for _, column in cells.items():
+        for _, column in grid.cells.items():
             if (swallowed := column.str.contains(whole_row)).any():
                 raise ValueError(
                     f"In {file.name}, row {swallowed.idxmax()}, a quotation mark opens a cell that runs on through "
                     "the following rows. Remove the mark, or close it."
                 )
-    return Grid(cells, separator=separator)
+    return grid
 
 # %% ../../nbs/study/files.ipynb #4ac8da62
 def _workbook(file: Upload) -> Any:
@@ -176,7 +180,7 @@ def _sheet_grids(file: Upload, sheet: str | int | None) -> Iterator[Grid]:
         ]
     for name in names:
         with _opening(file):
-            rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
         yield Grid(pd.DataFrame(rows, index=range(1, len(rows) + 1), dtype=object), sheet=name)
 
 # %% ../../nbs/study/files.ipynb #f5cf7573

@@ -176,30 +176,53 @@ def _header(grid: Grid, wanted: list[Any]) -> tuple[int, int]:
 def _filled(column: pd.Series) -> NDArray[np.bool_]:
     return (column.astype("string[pyarrow]").str.strip() != "").to_numpy(dtype=bool, na_value=False)
 
+
+def _check_lengths(grid: Grid, position: int, filled: NDArray[np.bool_], name: str) -> None:
+    header, lengths = grid.lengths[position], grid.lengths[position + 1 :]
+    longer = (lengths > max(header, np.bincount(grid.lengths).argmax())) & filled.any(axis=0)
+    if (slipped := longer | filled[header:].any(axis=0)).any():
+        raise ValueError(
+            f"In {name}, row {grid.cells.index[position + 1 + slipped.argmax()]} has more cells than the header. Give "
+            f"every column a header, and put quotation marks round any value that contains {grid.separator!r}."
+        )
+
 # %% ../../nbs/study/table.ipynb #547477d0
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average", "median", "sd", "min", "max", "count"}
 
 
+def _holds_units(rows: pd.DataFrame) -> bool:
+    """Whether the first of these rows describes the columns."""
+    columns = [[folded(cell) for cell in column] for _, column in rows.items()]
+    words = [(first, rest) for first, *rest in columns if first not in cells.NO_NUMBER]
+    if any(cells.is_number(first) or first in rest for first, rest in words):
+        return False
+    return any(any(map(cells.is_number, rest)) for _, rest in words)
+
+# %% ../../nbs/study/table.ipynb #fe6e0dd7
 def _below_header(grid: Grid, position: int, name: str) -> tuple[pd.DataFrame, tuple[str, ...]]:
     headers = [spelling(cell) for cell in grid.cells.iloc[position]]
     body = grid.cells.iloc[position + 1 :]
     filled = np.array([_filled(column) for _, column in body.items()])
     named = [place for place, header in enumerate(headers) if header]
-    if grid.separator and named and (slipped := filled[named[-1] + 1 :].any(axis=0)).any():
-        raise ValueError(
-            f"In {name}, row {body.index[slipped.argmax()]} has more cells than the header. Give every column a "
-            f"header, and put quotation marks round any value that contains {grid.separator!r}."
-        )
+    if grid.separator:
+        _check_lengths(grid, position, filled, name)
     rows, notes = np.flatnonzero(filled.any(axis=0)), []
     while len(rows) and folded(word := body.iat[rows[-1], filled[:, rows[-1]].argmax()]).rstrip(":") in _SUMMARIES:
         notes.append(f"Row {body.index[rows[-1]]} ({spelling(word)}) is not a patient and was left out.")
         rows = rows[:-1]
+    if len(rows) > 3 and _holds_units(body.iloc[rows[:50]]):
+        notes.append(f"Row {body.index[rows[0]]} holds units or descriptions, not a patient, and was left out.")
+        rows = rows[1:]
     body = body.iloc[:, named].set_axis([headers[place] for place in named], axis=1)
     return body if len(rows) == len(body) else body.iloc[rows], tuple(reversed(notes))
 
 # %% ../../nbs/study/table.ipynb #538b119d
 def _best_grid(candidates: list[Grid], wanted: list[Any], name: str) -> tuple[Grid, int]:
-    scored = [(*_header(grid, wanted), grid) for grid in candidates if grid.cells.size]
+    scored = [
+        (*_header(grid, wanted), grid)
+        for grid in candidates
+        if grid.cells.size and (grid.cells.iloc[:100] != "").any(axis=None)
+    ]
     if not scored:
         raise ValueError(f"{name} is empty. It needs a header row and one row for each patient.")
     matching = [str(grid.sheet) for named, _, grid in scored if wanted and named == len(set(map(_heading, wanted)))]

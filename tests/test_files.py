@@ -1,0 +1,195 @@
+"""Files as people save them give the clean file's values, or an error that names the cell."""
+
+import io
+from datetime import date
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyreadstat
+import pytest
+from numpy.testing import assert_equal
+
+import diagbayes as db
+from diagbayes.study import files
+from diagbayes.study.files import Upload, sheet_names
+from diagbayes.study.table import read_table
+
+CLEAN = "ill,größe\nyes,1234.5\nno,0.25\nno,\nyes,-3\n"
+VALUES = [1234.5, 0.25, np.nan, -3]
+FRAME = pd.DataFrame({"ill": ["yes", "no", "no", "yes"], "größe": VALUES})
+
+
+def table_of(text, columns=(), encoded="utf-8", **options):
+    return read_table(Upload("a.csv", text.encode(encoded)), columns, **options)
+
+
+def assert_clean(table):
+    labels = table.labels("ill")
+    assert_equal(labels.codes == labels.find("yes"), [True, False, False, True])
+    assert_equal(table.numbers("größe").values, VALUES)
+
+
+def workbook(**sheets):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(content)
+    return Upload("book.xlsx", content.getvalue())
+
+
+SAME = {
+    "semicolons": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "thousands points": "ill;größe\nyes;1.234,5\nno;0,25\nno;\nyes;−3\n",
+    "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
+    "thousands spaces": "ill;größe\nyes;1\u202f234,5\nno;0,25\nno;\nyes;-3\n",
+    "Windows line ends": CLEAN.replace("\n", "\r\n"),
+    "old Mac line ends": CLEAN.replace("\n", "\r"),
+    "titles": "Ward 3, spring\nExported on,2024-05-01\n\n" + CLEAN,
+    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "empty rows and columns": ",,,\n,ill,,größe\n,yes,,1234.5\n,,,\n,no,,0.25\n\n,no,,\n,yes,,-3\n  \n",
+    "case and padding": ' ILL , Größe\nYes , 1234.5\n no, "0.25"\nNO, \n YES, -3\n',
+    "decomposed accent": CLEAN.replace("ö", "o\u0308"),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "short row": CLEAN.replace("no,\n", "no\n"),
+    "total": CLEAN + "Total,1231.75\n",
+    "units": CLEAN.replace("größe\n", "größe\n,(cm)\n"),
+    **{f"missing as {gap}": CLEAN.replace("no,\n", f"no,{gap}\n") for gap in ("NA", "n/a", ".", "-", "#N/A", "NULL")},
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_untidy_text_gives_the_clean_values(form):
+    assert_clean(table_of(SAME[form], ["ill", "größe"]))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le"])
+def test_encodings(encoding):
+    assert table_of(CLEAN, encoded=encoding).columns == ["ill", "größe"]
+
+
+def test_a_stated_encoding():
+    assert table_of("болен,срб\n1,2\n", encoded="cp1251", encoding="cp1251").columns == ["болен", "срб"]
+
+
+def test_columns_are_listed_below_a_title():
+    assert table_of("Ward 3\nExported on,2024-05-01\n\nid,ill,crp,age\n1,no,2,60\n").columns == ["id", "ill", "crp", "age"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "write"),
+    [
+        ("xlsx", lambda frame, path: frame.to_excel(path, index=False, startrow=2, startcol=1)),
+        ("parquet", lambda frame, path: frame.set_index("ill").to_parquet(path)),
+        ("sav", pyreadstat.write_sav),
+        ("dta", pyreadstat.write_dta),
+    ],
+)
+def test_formats_from_a_path_and_from_an_upload(tmp_path, suffix, write):
+    path = tmp_path / f"cohort.{suffix}"
+    write(FRAME, path)
+    assert_clean(read_table(path))
+    assert_clean(read_table(Upload(path.name.upper(), path.read_bytes()), ["ill"]))
+    with pytest.raises(ValueError, match=f"cannot be read as a .{suffix} file"):
+        read_table(Upload(path.name, path.read_bytes()[:50]))
+
+
+def test_spss_codes_answer_to_their_names_and_declared_gaps_are_missing(tmp_path):
+    frame = pd.DataFrame({"ill": [0.0, 0, 1, 1, 9], "x": [1.0, 2, 3, 4, 5]})
+    names = {"ill": {0: "malignant", 1: "benign"}}
+    pyreadstat.write_sav(frame, tmp_path / "a.sav", variable_value_labels=names, missing_ranges={"ill": [9]})
+    for positive in (0, "Malignant"):
+        study = db.Study(tmp_path / "a.sav", outcome="ill", positive=positive, markers={"x": "low"})
+        assert study.diseased.tolist() == [True, True, False, False]
+    with pytest.raises(ValueError, match="Say which means disease"):
+        db.Study(tmp_path / "a.sav", outcome="ill", markers={"x": "low"})
+
+
+def test_the_sheet_with_the_columns_is_found_and_two_are_a_question():
+    rows = [["ill", "größe"], ["yes", "1234,5"], ["no", 0.25], ["no", None], ["yes", -3]]
+    assert_clean(read_table(workbook(notes=[["About"]], empty=[], data=rows), ["ill", "größe"]))
+    two = workbook(first=rows[:2], second=rows)
+    assert sheet_names(two) == ["first", "second"] and sheet_names(FRAME) == []
+    with pytest.raises(ValueError, match="'first' and 'second' all have these columns"):
+        read_table(two, ["ill"])
+    for sheet in ("Second", 1):
+        assert_clean(read_table(two, ["ill"], sheet=sheet))
+    with pytest.raises(ValueError, match="Did you mean 'second'"):
+        read_table(two, sheet="secnd")
+
+
+def test_a_number_that_excel_made_a_date_is_refused_with_its_row():
+    table = read_table(workbook(data=[["Title"], [], ["id", "x"], [1, 2.5], [2, date(2024, 5, 1)]]), ["x"])
+    with pytest.raises(ValueError, match=r"sheet 'data', row 5, column 'x' .* is a date"):
+        table.numbers("x")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('id,x\n1,987\n2,"1,234"\n', "row 3, column 'x' holds '1,234'.*decimal="),
+        ('id,x\n1,2.5\n2,"1,234"\n', "row 3, column 'x' holds '1,234'.*decimal="),
+        ("id;x\n1;987\n2;1.234\n", "row 3, column 'x' holds '1.234'.*decimal="),
+        ("bmi;x\n21,5;987\n22,5;1.234\n", "row 3, column 'x' holds '1.234'.*decimal="),
+        ("id,x\n1,5.1\n\n2,2.938.475.666\n", "row 4, column 'x' holds '2.938.475.666'.*original file"),
+        ("bmi,x\n23.5,8.8\n2.069.049.454,88.071\n", "row 3, column 'x' holds '88.071'.*column 'bmi'"),
+        ("id,x\n1,5\n2,haemolysed\n", "row 3, column 'x' holds 'haemolysed'.*missing="),
+        ("id,x\n1,5\n2,10²\n", "row 3, column 'x' holds '10²'"),
+        ("id,x\n1,5\n2,inf\n", "row 3, column 'x' holds 'inf'.*infinite"),
+        ("id,x\n1,5\n2,6\n3,7,5\n", "row 4 has more cells than the header"),
+        ("id,x,age\n1,5,60\n2,6,61\n3,7,5,\n4,8,63\n", "row 4 has more cells than the header"),
+        ('x,note\n1,"tall\n2,\n3,short"\n4,\n', "row 2, a quotation mark"),
+        ("x,x\n1,2\n", "2 columns are called 'x'"),
+        ("id,x\n", "no rows of data"),
+        ("", "empty"),
+    ],
+)
+def test_what_cannot_be_read_is_refused(text, message):
+    with pytest.raises(ValueError, match=message):
+        table_of(text, ["x"]).numbers("x")
+
+
+def test_a_stated_decimal_mark_settles_it():
+    text = "id;x\n1;987\n2;1.234\n"
+    assert [table_of(text, decimal=mark).numbers("x").values[1] for mark in ".,"] == [1.234, 1234]
+
+
+def test_identity_numbers_are_not_damage():
+    assert table_of("id,x\n12.345.678,1.234\n9.876.543,2.5\n").numbers("x").values[0] == 1.234
+
+
+def test_damage_is_seen_after_pandas_has_read_the_file():
+    frame = pd.read_csv(io.StringIO("bmi,x\n23.5,88.071\n2.069.049.454,14.57\n"))
+    with pytest.raises(ValueError, match="cannot be trusted"):
+        read_table(frame).numbers("x")
+
+
+def test_censored_values_keep_their_side_or_are_refused():
+    table = table_of("id;x\n1;<0,6\n2;>= 5000\n3;2,5\n")
+    assert_equal(tuple(table.numbers("x")), ([0.6, 5000, 2.5], [-1, 1, 0]))
+    with pytest.raises(ValueError, match=r"row 2.*exact value"):
+        table.numbers("x", censored=False)
+
+
+def test_dates_take_their_order_from_the_column_or_the_user():
+    table = table_of("a,b\n01/02/2024,01/02/2024\n02/25/2024,03/04/2024\n")
+    assert table.dates("a")[0] == np.datetime64("2024-01-02")
+    assert table.dates("b", dayfirst=True)[0] == np.datetime64("2024-02-01")
+    with pytest.raises(ValueError, match=r"row 2, column 'b'.*dayfirst"):
+        table.dates("b")
+
+
+def test_a_large_file_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.csv").open("wb") as file:
+        file.truncate(files.MAX_BYTES + 1_000_000)
+    with pytest.raises(ValueError, match="501 MB, and the limit is 500 MB"):
+        read_table(tmp_path / "huge.csv")
+
+
+def test_an_address_is_not_fetched():
+    with pytest.raises(ValueError, match="nothing is ever fetched"):
+        read_table("https://example.invalid/cohort.parquet")
