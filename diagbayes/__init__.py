@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Beta', 'ChangeModel', 'Costs', 'Decision', 'DiseaseCost', 'Estimate', 'Marker', 'NormalPrior', 'PostTest',
-           'Posterior', 'Study', 'Utilities', 'WaitTestTreat', 'check_fit', 'check_theorem', 'decide', 'fit',
+           'Posterior', 'Study', 'Utilities', 'WaitTestTreat', 'check_fit', 'check_theorem', 'decide', 'explore', 'fit',
            'from_distributions', 'hip_fracture_cohort', 'hip_fracture_costs', 'hip_fracture_study',
            'least_significant_change', 'natural_frequencies', 'plot', 'post_test', 'post_test_probability',
            'reference_change_value', 'report', 'wait_test_treat']
@@ -17,6 +17,7 @@ from .charts.plot import plot
 from .choice.decision import Decision, decide
 from .costs import Costs, DiseaseCost
 from .estimate import Estimate
+from .explore.open import explore
 from .models.checks import check_fit
 from .models.fit import fit
 from .models.normal import NormalPrior
@@ -49,6 +50,7 @@ _all_ = [
     "check_fit",
     "check_theorem",
     "decide",
+    "explore",
     "fit",
     "from_distributions",
     "hip_fracture_cohort",

@@ -17,7 +17,10 @@ from ..validation import Floats, number, one_of
 
 # %% ../../nbs/explore/controls.ipynb #eebb951b
 class Control:
-    """One of `values`, opening on `start`. Text values are shown as buttons, and numbers as a slider."""
+    """One of `values`, opening on `start`. Text values are shown as buttons, and numbers as a slider.
+
+    `style` is how `say` writes the value, except that a percentage has no trailing zeros.
+    """
 
     def __init__(
         self, name: str, label: str, values: ArrayLike | Sequence[str], start: Any, style: str = "#", unit: str = ""
@@ -29,7 +32,8 @@ class Control:
         self.start = self.position_of(start)
         self.position = Formula("position", name)
         self.value = pick(self.values, self.position)
-        self.text = self.value if self.buttons else say(f"{{x:{style}}}", unit, x=self.value)
+        written = say("{x:#}%", x=100 * self.value) if style == "%" else say(f"{{x:{style}}}", unit, x=self.value)
+        self.text = self.value if self.buttons else written
 
     def position_of(self, value: Any) -> int:
         """The position of `value`, or of the nearest number that the slider has."""
@@ -60,7 +64,7 @@ def chances(low: float = 0.001, high: float = 0.999) -> Floats:
 # %% ../../nbs/explore/controls.ipynb #61cd82da
 def chance(name: str, label: str, start: float, low: float = 0.001, high: float = 0.999) -> Control:
     """A slider for a probability."""
-    return Control(name, label, chances(low, high), start, "%3")
+    return Control(name, label, chances(low, high), start, "%")
 
 
 def cost(name: str, label: str, start: float, unit: str, typical: float = 1) -> Control:

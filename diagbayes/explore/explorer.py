@@ -64,7 +64,7 @@ def _panel_page(panel: Panel, program: Program) -> dict[str, Any]:
     return {
         "title": panel.title,
         "description": program.place(panel.description),
-        "drag": panel.drag and panel.drag.name,
+        "drag": [control.name for control in panel.drag],
         "ends": {name: program.place(ends) for name, ends in panel.ends().items()},
         "layers": [{name: program.place(column) for name, column in mark.columns.items()} for mark in panel.marks],
         "spec": panel.spec() | frame,

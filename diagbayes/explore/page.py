@@ -17,8 +17,9 @@ STYLE += """
 .dbx .dbx-question { font-size: 19px; font-weight: 650; margin: 0 0 8px; }
 .dbx .dbx-sentence { font-size: 17px; line-height: 1.45; background: #F3F5F7; border-radius: 8px; padding: 10px 14px;
   box-sizing: border-box; overflow-wrap: anywhere; font-variant-numeric: tabular-nums; }
-.dbx-controls { display: grid; grid-template-columns: repeat(auto-fit, minmax(195px, 1fr)); gap: 4px 22px;
-  margin: 12px 0; }
+.dbx-controls { display: grid; grid-template-columns: repeat(auto-fit, minmax(180px, 1fr)); gap: 4px 22px;
+  margin: 6px 0; padding: 6px 0; background: white; }
+.dbx-controls:not(:has(> :nth-child(7))) { position: sticky; top: 0; z-index: 1; }
 .dbx-control { display: grid; grid-template-columns: 1fr auto; gap: 0 8px; align-content: end; font-size: 14px;
   margin: 0; max-width: 420px; overflow-wrap: anywhere; }
 .dbx-value { font-weight: 650; font-variant-numeric: tabular-nums; align-self: end; }
@@ -27,10 +28,9 @@ STYLE += """
 .dbx-options { display: flex; flex-wrap: wrap; gap: 0 14px; align-items: center; font-weight: 650; }
 .dbx-options input { margin: 0 5px 0 0; vertical-align: -2px; }
 .dbx-panels { display: flex; flex-wrap: wrap; gap: 8px 16px; }
-.dbx-panel { flex: 1 1 300px; min-width: 0; }
+.dbx-panel { flex: 1 1 280px; min-width: 0; }
 .dbx-title { font-weight: 650; }
 .dbx-chart svg { display: block; user-select: none; }
-.dbx-drag { cursor: ew-resize; touch-action: pan-y; }
 .dbx-foot { display: flex; flex-wrap: wrap; gap: 6px; align-items: end; margin-top: 8px; }
 .dbx-notes { flex: 1 1 300px; color: var(--muted); font-size: 13px; overflow-wrap: anywhere; }
 .dbx button { font: inherit; font-size: 13px; color: inherit; background: white; border: 1px solid #B8C0C8;
@@ -40,7 +40,8 @@ STYLE += """
 @container (max-width: 480px) {
   .dbx .dbx-sentence { font-size: 14px; line-height: 1.35; padding: 8px 10px; }
   .dbx-controls { grid-template-columns: 1fr 1fr; gap: 2px 14px; }
-  .dbx-control { font-size: 13px; }
+  .dbx-control { font-size: 12px; }
+  .dbx .dbx-question { font-size: 17px; }
 }
 """
 
@@ -79,18 +80,20 @@ _PANELS = """
 function addPanel(parent, panel, follow) {
   const box = add(parent, "div", "dbx-panel");
   add(box, "div", "dbx-title", {textContent: panel.title});
-  const holder = add(box, "div", "dbx-chart", {role: "img"}), {left, right} = panel.spec.padding, rows = [];
+  const holder = add(box, "div", "dbx-chart", {role: "img"}), {left, right, top} = panel.spec.padding, rows = [];
   const width = () => Math.max(120, (holder.clientWidth || 360) - left - right);
   const ready = vegaEmbed(add(holder, "div", ""), {...structuredClone(panel.spec), width: width()},
-    {renderer: "svg", actions: false, defaultStyle: false, hover: false, mode: "vega-lite", logLevel: vega.Error},
+    {renderer: "svg", actions: false, defaultStyle: false, hover: false, mode: "vega-lite", logLevel: 1},
   ).then(result => result.view);
-  if (panel.drag) {
-    holder.classList.add("dbx-drag");
+  if (panel.drag.length) {
+    Object.assign(holder.style, {cursor: panel.drag[1] ? "crosshair" : "ew-resize", touchAction: "pan-y"});
     holder.onpointerdown = holder.onpointermove = async event => {
       if (event.buttons != 1 || (event.type == "pointerdown" && event.pointerType == "touch")) return;
       if (event.type == "pointerdown") holder.setPointerCapture(event.pointerId);
       if (!holder.hasPointerCapture(event.pointerId) && event.pointerType != "touch") return;
-      follow(panel.drag, (await ready).scale("x").invert(event.clientX - holder.getBoundingClientRect().x - left));
+      const {x, y} = holder.getBoundingClientRect(), view = await ready;
+      const pixels = [event.clientX - x - left, event.clientY - y - top];
+      panel.drag.forEach((name, i) => follow(name, view.scale("xy"[i]).invert(pixels[i])));
     };
   }
   async function draw(now, before) {
@@ -99,7 +102,7 @@ function addPanel(parent, panel, follow) {
     for (const [name, step] of Object.entries(panel.ends))
       if (String(view.signal(name)) != String(now[step])) view.signal(name, now[step]);
     panel.layers.forEach((layer, k) => {
-      const columns = Object.entries(layer).filter(([, step]) => moved(step)), changes = vega.changeset();
+      const columns = Object.entries(layer).filter(([, step]) => moved(step)), changes = view.changeset();
       if (!columns.length) return;
       const fresh = !rows[k];
       rows[k] ??= Array.from(Object.values(layer).map(step => now[step]).find(Array.isArray) ?? [0], () => ({}));
