@@ -4,21 +4,26 @@
 
 # %% auto #0
 __all__ = ['Beta', 'ChangeModel', 'Costs', 'Decision', 'DiseaseCost', 'Estimate', 'Marker', 'NormalPrior', 'PostTest',
-           'Posterior', 'Study', 'Utilities', 'WaitTestTreat', 'check_fit', 'check_theorem', 'decide', 'explore', 'fit',
-           'from_distributions', 'hip_fracture_cohort', 'hip_fracture_costs', 'hip_fracture_study',
-           'least_significant_change', 'natural_frequencies', 'plot', 'post_test', 'post_test_probability',
-           'reference_change_value', 'report', 'wait_test_treat']
+           'Posterior', 'Study', 'Utilities', 'WaitTestTreat', 'check_fit', 'check_theorem', 'credible_band', 'decide',
+           'explore', 'fit', 'from_distributions', 'from_pymc', 'good_thresholds', 'highest_price',
+           'hip_fracture_cohort', 'hip_fracture_costs', 'hip_fracture_study', 'least_significant_change',
+           'natural_frequencies', 'plot', 'post_test', 'post_test_probability', 'reference_change_value', 'report',
+           'score_threshold', 'sweep', 'wait_test_treat', 'what_would_change', 'winner_map']
 
 # %% ../nbs/api.ipynb #011853e0
 from .bayes import PostTest, natural_frequencies, post_test, post_test_probability
 from .bedside.action import WaitTestTreat, wait_test_treat
 from .beta import Beta
 from .charts.plot import plot
+from .choice.certainty import credible_band, good_thresholds, score_threshold
 from .choice.decision import Decision, decide
+from .choice.robustness import highest_price, what_would_change, winner_map
+from .choice.sweep import sweep
 from .costs import Costs, DiseaseCost
 from .estimate import Estimate
 from .explore.open import explore
 from .models.checks import check_fit
+from .models.custom import from_pymc
 from .models.fit import fit
 from .models.normal import NormalPrior
 from .models.parametric import from_distributions
@@ -49,10 +54,14 @@ _all_ = [
     "WaitTestTreat",
     "check_fit",
     "check_theorem",
+    "credible_band",
     "decide",
     "explore",
     "fit",
     "from_distributions",
+    "from_pymc",
+    "good_thresholds",
+    "highest_price",
     "hip_fracture_cohort",
     "hip_fracture_costs",
     "hip_fracture_study",
@@ -63,5 +72,9 @@ _all_ = [
     "post_test_probability",
     "reference_change_value",
     "report",
+    "score_threshold",
+    "sweep",
     "wait_test_treat",
+    "what_would_change",
+    "winner_map",
 ]

@@ -180,7 +180,7 @@ def decide(
         costs.price(marker)
         if not limits:
             strategies.append(SingleTest(posterior, marker, model.best_threshold(slope)))
-        elif test := best_within(posterior, marker, slope, limits):
+        elif test := best_within(posterior, marker, costs, limits):
             strategies.append(test)
     if not strategies:
         raise ValueError(f"No test has a threshold with {limits}. Relax one of those limits.")

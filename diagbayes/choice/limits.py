@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .strategy import SingleTest
+from ..costs import Costs
 from ..display import listing, percent
 from ..models.posterior import Posterior
 from ..threshold import narrow
@@ -50,7 +51,7 @@ class Limits:
 # %% ../../nbs/choice/limits.ipynb #770b3ade
 def _ends(posterior: Posterior, marker: str, limits: Limits) -> Floats:
     model, ends = posterior.predictive(marker), []
-    step = posterior.study.resolution(marker) if posterior.study else 0
+    step = posterior.resolution(marker)
     for one_side in (Limits(limits.min_sensitivity), Limits(0, limits.min_specificity, limits.max_treated)):
 
         def met(thresholds: Floats, limit: Limits = one_side) -> Any:
@@ -64,14 +65,10 @@ def _ends(posterior: Posterior, marker: str, limits: Limits) -> Floats:
     return np.array(ends)
 
 
-def best_within(posterior: Posterior, marker: str, slope: float, limits: Limits) -> SingleTest | None:
+def best_within(posterior: Posterior, marker: str, costs: Costs, limits: Limits) -> SingleTest | None:
     """The test at its best threshold among those that meet `limits`, or None if none does."""
-    model = posterior.predictive(marker)
-    cuts = np.concatenate(
-        [model.cuts, model.candidates(np.array([min(slope, 1e300)]))[0], _ends(posterior, marker, limits)]
-    )
-    cuts = np.unique(cuts)[:: -model.sign]
-    cuts = cuts[limits.met(*model.rates(cuts), posterior.prevalence.mean)]
-    if not cuts.size:
-        return None
-    return SingleTest(posterior, marker, float(cuts[model.rates(cuts).best_index(np.array(min(slope, 1e300)))]), cuts)
+    model, prevalence = posterior.predictive(marker), posterior.prevalence.mean
+    peaks = model.candidates(np.array([min(costs.utilities.slope(prevalence), 1e300)]))[0]
+    cuts = np.unique(np.concatenate([model.cuts, peaks, _ends(posterior, marker, limits)]))[:: -model.sign]
+    cuts = cuts[limits.met(*model.rates(cuts), prevalence)]
+    return SingleTest(posterior, marker, cuts[0], cuts).retuned(costs, prevalence) if cuts.size else None

@@ -9,7 +9,7 @@ __all__ = ['TREAT_NONE', 'TREAT_ALL', 'Performance', 'Strategy', 'NoTest', 'reco
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +19,7 @@ from ..costs import Costs, expected_utility
 from ..display import amount
 from ..models.posterior import Posterior
 from ..utility import Classification
-from ..validation import Floats
+from ..validation import Floats, plain
 
 # %% ../../nbs/choice/strategy.ipynb #4ce64e60
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class Strategy(ABC):
 
     name: str
     #: The one threshold that defines the strategy, if there is one.
-    threshold: float = math.nan
+    threshold: Any = math.nan
 
     @property
     @abstractmethod
@@ -64,6 +64,10 @@ class Strategy(ABC):
     def hindsight_draws(self, slopes: Floats) -> Performance:
         """How it does in each draw if its thresholds are re-chosen for that draw and its finite slope."""
         return self.performance_draws()
+
+    def retuned(self, costs: Costs, prevalence: Any) -> "Strategy":
+        """The strategy with its thresholds re-chosen for other costs and prevalence. Arrays in give arrays of rates."""
+        return self
 
     def advice(self) -> str:
         """The rule as an instruction."""
@@ -100,7 +104,7 @@ def recorded(posterior: Posterior, marker: str, threshold: float) -> str:
     model = posterior.predictive(marker)
     spread = float(np.ptp(np.quantile(model.grid, [0.35, 0.65]))) or 1.0
     step = 10.0 ** math.floor(math.log10(np.clip(abs(threshold) or spread, spread * 1e-4, spread) / 100))
-    resolution = posterior.study.resolution(marker) if posterior.study else 0
+    resolution = posterior.resolution(marker)
     if resolution >= step / 1000:
         step, steps = resolution, model.sign * math.ceil(model.sign * threshold / resolution - 1e-4)
     else:
@@ -125,7 +129,7 @@ class SingleTest(Strategy):
 
     posterior: Posterior = field(repr=False)
     name: str
-    threshold: float
+    threshold: Any
     allowed: Floats | None = field(default=None, repr=False)
 
     @property
@@ -137,10 +141,19 @@ class SingleTest(Strategy):
 
     @cached_property
     def performance(self) -> Performance:
-        return self._with([float(rate) for rate in self.posterior.predictive(self.name).rates(self.threshold)])
+        return self._with([plain(rate) for rate in self.posterior.predictive(self.name).rates(self.threshold)])
 
     def performance_draws(self) -> Performance:
-        return self._with([rate[:, 0] for rate in self.posterior.rate_draws(self.name, [self.threshold])])
+        rates = self.posterior.rate_draws(self.name, np.ravel(self.threshold))
+        return self._with([rate.T.reshape(*np.shape(self.threshold), -1) for rate in rates])
+
+    def retuned(self, costs: Costs, prevalence: Any) -> "SingleTest":
+        model, slopes = self.posterior.predictive(self.name), np.asarray(costs.utilities.slope(prevalence))
+        best = model.best_threshold(slopes)
+        if self.allowed is not None:
+            listed = self.allowed[model.rates(self.allowed).best_index(np.minimum(slopes, 1e300))]
+            best = plain(np.where((self.allowed.min() <= best) & (best <= self.allowed.max()), best, listed))
+        return replace(self, threshold=best)
 
     def hindsight_draws(self, slopes: Floats) -> Performance:
         if self.allowed is None:

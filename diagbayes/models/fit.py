@@ -6,11 +6,14 @@
 __all__ = ['fit']
 
 # %% ../../nbs/models/fit.ipynb #badf06f1
+from collections.abc import Callable
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 from ..beta import Beta
+from .adaptive import AdaptivePosterior
+from .empirical import EmpiricalPosterior
+from .logistic import LogisticPosterior
 from .mcmc import McmcPosterior
 from .normal import ExactPosterior, NormalPrior, PluginPosterior
 from .posterior import Posterior, Prevalence, Setting
@@ -18,6 +21,13 @@ from ..study.study import Study
 from ..validation import one_of, whole
 
 # %% ../../nbs/models/fit.ipynb #3b53d5cc
+_FREE_OF_OPTIONS: dict[str, Callable[[Setting], Posterior]] = {
+    "adaptive": AdaptivePosterior,
+    "empirical": EmpiricalPosterior,
+    "logistic": LogisticPosterior,
+}
+
+
 def _normal(setting: Setting, study: Study, log: bool, method: str, prior: Any) -> Posterior:
     if one_of("method", method, ["exact", "plugin", "mcmc"]) == "plugin":
         if prior is not None:
@@ -46,14 +56,14 @@ def fit(
     if not isinstance(study, Study):
         raise ValueError(f"fit needs a Study, not a {type(study).__name__}. Use db.Study(data, outcome=…, markers=…).")
     setting = Setting(study, Prevalence.of(study, prevalence), whole("seed", seed), whole("draws", draws, 2))
-    if one_of("model", model, ["adaptive", "empirical", "logistic", "normal", "lognormal"]).endswith("normal"):
+    if one_of("model", model, [*_FREE_OF_OPTIONS, "normal", "lognormal"]).endswith("normal"):
         posterior = _normal(setting, study, model == "lognormal", method or "exact", prior)
     elif method is not None or prior is not None:
         raise ValueError(
             f"The {model} model takes no method or prior. Leave them out, or add model='lognormal' or model='normal'."
         )
     else:
-        posterior = getattr(import_module(f"diagbayes.models.{model}"), f"{model.title()}Posterior")(setting)
+        posterior = _FREE_OF_OPTIONS[model](setting)
     posterior.refit = partial(
         fit, model=model, method=method, prevalence=prevalence, prior=prior, seed=seed, draws=draws
     )

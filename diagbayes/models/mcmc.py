@@ -113,7 +113,8 @@ class McmcPosterior(NormalPosterior):
                 break
         self.convergence.require("The prior may be fighting the data: check that it is on the model's scale.")
         kept = np.linspace(0, 4 * length, setting.draws, endpoint=False).astype(int)
-        self.each = as_markers(study, *(a.reshape(2, 4 * length, -1)[:, kept] for a in (means, sds)), log)
+        means, sds = (chains.reshape(2, 4 * length, -1)[:, kept] for chains in (means, sds))
+        self.each = as_markers(study, means, sds, log)
         super().__init__(setting, f"{'log' * log}normal, MCMC", mixed(self.each))
         healthy, diseased = np.linalg.inv(np.linalg.inv(covariances[:, :, ::10]).mean(axis=(1, 2)))
         self.correlations = as_correlation(healthy), as_correlation(diseased)

@@ -77,10 +77,11 @@ def groups(study: Study, log: bool, prior: Any = None) -> list[Group]:
 # %% ../../nbs/models/normal.ipynb #169dd88c
 def as_markers(study: Study, means: Any, sds: Any, log: bool, dfs: Any = (None, None)) -> dict[str, SmoothMarker]:
     """Each marker's two distributions, from arrays indexed by outcome first and by marker last."""
-    return {
-        name: SmoothMarker(*(Student(means[k][..., j], sds[k][..., j], dfs[k], log) for k in (0, 1)), direction)  # type: ignore[call-arg]
-        for j, (name, direction) in enumerate(study.markers.items())
-    }
+    markers = {}
+    for j, (name, direction) in enumerate(study.markers.items()):
+        healthy, diseased = (Student(means[k][..., j], sds[k][..., j], dfs[k], log) for k in (0, 1))
+        markers[name] = SmoothMarker(healthy, diseased, direction)
+    return markers
 
 
 class PluginPosterior(KnownPosterior):

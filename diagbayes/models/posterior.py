@@ -107,6 +107,10 @@ class Posterior(Result):
         """The distributions of the next patient's result, without and with disease."""
         return self.markers[one_of("marker", marker, self.markers)]
 
+    def resolution(self, marker: str) -> float:
+        """The step to which `marker` is recorded, or 0 if none is known."""
+        return 0.0 if self.study is None else self.study.resolution(marker)
+
     @abstractmethod
     def rate_draws(self, marker: str, thresholds: ArrayLike) -> Rates:
         """The rates in every draw at a list of thresholds, each of shape (draws, thresholds)."""
