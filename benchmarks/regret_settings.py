@@ -46,10 +46,11 @@ class Population:
         """What a perfect test would add to the better of treating no one and treating everyone."""
         return self.prevalence * min(1, self.slope)
 
-    def study(self, number):
-        """A seeded cohort study with at least five patients in each outcome."""
+    def study(self, number, fixed):
+        """A seeded study whose share of cases is `fixed` at the prevalence, or else left to chance as in a cohort."""
         rng = np.random.default_rng([number, *self.name.encode()])
         cases = np.clip(rng.binomial(self.patients, self.prevalence), 5, self.patients - 5)
+        cases = round(self.patients * self.prevalence) if fixed else cases
         results = np.r_[rng.choice(self.diseased, cases), rng.choice(self.healthy, self.patients - cases)]
         return pd.DataFrame({"ill": np.arange(self.patients) < cases, "marker": results})
 
@@ -88,7 +89,14 @@ def synthetic():
         ("Student t, 2", t2, 2 + 1.3 * t2, 0.25, 500, 0.35),
         ("two humps in disease", z, normals((0.45, 0.2, 1), (0.55, 3.2, 0.8)), 0.3, 400, 0.3),
         ("two humps in health", normals((0.8, 0, 1), (0.2, 3, 0.7)), 2.8 + z, 0.25, 800, 0.2),
-        ("two humps in both", normals((0.7, 0, 0.7), (0.3, 3, 1)), normals((0.25, 0.6, 0.7), (0.75, 4, 1)), 0.3, 600, 0.4),
+        (
+            "two humps in both",
+            normals((0.7, 0, 0.7), (0.3, 3, 1)),
+            normals((0.25, 0.6, 0.7), (0.75, 4, 1)),
+            0.3,
+            600,
+            0.4,
+        ),
         ("outliers", normals((0.96, 0, 1), (0.04, 0, 12)), normals((0.96, 1.5, 1), (0.04, 0, 12)), 0.3, 300, 0.25),
         ("rounded", np.round(5.4 + 0.35 * z, 1), np.round(6.0 + 0.6 * z, 1), 0.12, 900, 0.15),
         ("slips of unit", *(np.exp(normals((0.97, m, 0.4), (0.03, m + 4.6, 0.4))) for m in (0, 0.6)), 0.3, 400, 0.3),

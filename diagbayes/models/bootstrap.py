@@ -50,16 +50,17 @@ class Bootstrap:
         return team
 
     @cached_property
-    def team_weights(self) -> Floats:
-        """Each team's weight in each draw, scaled so that the patients' weights add up to 1."""
-        sizes = np.bincount(self.team, self.weights)
-        drawn = self.setting.rng(f"bootstrap {self.outcome}").standard_exponential((self.setting.draws, len(sizes)))
-        drawn /= (drawn @ sizes)[:, None]
-        return drawn
+    def team_weights(self) -> NDArray[np.float32]:
+        """Each team's weight in each draw."""
+        shape = self.setting.draws, min(TEAMS, len(self.team))
+        drawn = self.setting.rng(f"bootstrap {self.outcome}").standard_exponential(shape, np.float32)
+        return np.maximum(drawn, 1e-9, out=drawn)
 
     def shares(self, marker: str, edges: Floats) -> Floats:
         """Each draw's share of patients below, between and from the ascending, oriented `edges`."""
         teams, bands = self.team_weights.shape[1], len(edges) + 1
         band = np.searchsorted(edges, oriented(self.study, marker, self.outcome), side="right")
         table = np.bincount(band * teams + self.team, self.weights, bands * teams).reshape(bands, teams)
-        return self.team_weights @ table.T.astype(float)
+        drawn = (self.team_weights @ table.T.astype(np.float32)).astype(float)
+        drawn /= drawn.sum(axis=1, keepdims=True)
+        return drawn

@@ -45,7 +45,7 @@ class EmpiricalMarker(SteppedMarker):
         seen = [landmarks(self.values[mass > 0], 120) for mass in (self.healthy, self.diseased)]
         return np.unique(np.concatenate([*seen, self.corners]))
 
-    def _candidates(self, slopes: Floats) -> Floats:
+    def candidates(self, slopes: Floats) -> Floats:
         return np.r_[-np.inf, self.corners, np.inf][None, :: -self.sign]
 
     def log_likelihood_ratio(self, values: ArrayLike) -> Floats:

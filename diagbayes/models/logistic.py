@@ -8,7 +8,9 @@ __all__ = ['StraightLine', 'LogisticPosterior']
 # %% ../../nbs/models/logistic.ipynb #33369055
 import numpy as np
 
-from .adaptive import AdaptivePosterior, Candidates
+from .adaptive import AdaptivePosterior
+from .candidates import Candidates
+from .risk_curves import RiskCurves
 from ..validation import Floats
 
 # %% ../../nbs/models/logistic.ipynb #1e8132d4
@@ -21,9 +23,12 @@ class StraightLine(Candidates):
         z = (values - mean) / (np.sqrt(np.average((x - mean) ** 2, weights=count)) or 1)
         return 10 * np.stack([np.ones_like(z), z], axis=1)[None], np.zeros((1, len(z)))
 
+    def fit(self) -> RiskCurves:
+        return RiskCurves.fit(*self.terms(self.cells.centre), self.cells.counts)
+
 
 class LogisticPosterior(AdaptivePosterior):
     """Logistic regression on each marker as recorded."""
 
-    name, candidates = "logistic", StraightLine
+    name, family = "logistic", StraightLine
     assumes_shape = True
