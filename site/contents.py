@@ -1,0 +1,55 @@
+"""The navigation, and each section's list of pages, from contents.yml."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import yaml
+from pages import RENAMED, Page
+
+
+@dataclass
+class Section:
+    """A tab of the site: its pages in reading order, under the titles of their groups."""
+
+    title: str
+    folder: str
+    about: str
+    groups: dict[str, list[Page]]
+
+    @property
+    def file(self) -> str:
+        return f"{self.folder}/index.ipynb"
+
+    def listing(self) -> str:
+        """A card for each page, in Markdown."""
+        parts = []
+        for group, pages in self.groups.items():
+            cards = "\n".join(f"- [{page.title}](/{page.file}) {page.about}" for page in pages)
+            parts.append(f"## {group}\n\n" * bool(group) + f"::: cards\n{cards}\n:::")
+        return "\n\n".join(parts)
+
+    def sidebar(self) -> dict:
+        contents: list[dict] = [{"text": "Overview", "href": self.file}]
+        for group, pages in self.groups.items():
+            links = [{"text": page.title, "href": page.file} for page in pages]
+            contents += [{"section": group, "contents": links}] if group else links
+        folded = len(self.groups) > 2
+        return {"id": self.folder, "title": self.title, "collapse-level": 1 if folded else 2, "contents": contents}
+
+
+def sections_of(pages: list[Page]) -> list[Section]:
+    """Every section that has any of `pages`."""
+    plan = yaml.safe_load(Path(__file__).with_name("contents.yml").read_text("utf-8"))
+    entries = [entry for section in plan for group in section["groups"].values() for entry in group]
+    placed: dict[str, list[Page]] = {entry: [] for entry in entries}
+    for page in pages:
+        if page.name not in {*RENAMED, *(f"{section['folder']}/index" for section in plan)}:
+            fits = [entry for entry in entries if fnmatchcase(page.name, entry)]
+            placed[page.name if page.name in fits else max(fits, key=len)].append(page)
+    sections = []
+    for section in plan:
+        groups = {title: [p for entry in group for p in placed[entry]] for title, group in section["groups"].items()}
+        if any(groups.values()):
+            sections.append(Section(**section | {"groups": {title: group for title, group in groups.items() if group}}))
+    return sections
