@@ -55,6 +55,7 @@ _STUDY: dict[str, dict[str, Any]] = {
     "unknown": {**_LABELS, "help": "a label that means the outcome is not known"},
     "design": {"choices": ["cohort", "case-control"], "help": "a case-control study needs --prevalence"},
     "weights": {"metavar": "COLUMN", "help": "sampling weights"},
+    "provenance": {"metavar": "TEXT", "help": "where the data came from, to be shown with the result"},
     "sheet": {"metavar": "NAME", "help": "the sheet of a workbook"},
     "decimal": {"metavar": "MARK", "help": "'.' or ',', if the file does not show which it uses"},
     "missing": {"action": "append", "metavar": "CODE", "help": "a code for a missing value, such as -999"},

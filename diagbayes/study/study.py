@@ -242,7 +242,8 @@ class Study(Patients, Result):
     `data` is a DataFrame or a CSV, TSV, Excel, SPSS, Stata or Parquet file. `markers` maps each column to the end that
     suggests disease, "low" or "high". `positive` is the label or labels that mean disease, or a rule such as ">=200";
     it may be left out for booleans and 0/1. Further labels go in `negative` or `unknown`. `weights` and `subgroup`
-    name columns. `reading` is any of `sheet`, `decimal` ("." or ","), `missing` (codes such as -999) and `encoding`.
+    name columns. `provenance` is a sentence on where the data came from, which every result repeats. `reading` is any
+    of `sheet`, `decimal` ("." or ","), `missing` (codes such as -999) and `encoding`.
     """
 
     def __init__(
@@ -257,6 +258,7 @@ class Study(Patients, Result):
         design: Literal["cohort", "case-control"] = "cohort",
         weights: str | None = None,
         subgroup: str | None = None,
+        provenance: str = "",
         **reading: Unpack[Reading],
     ) -> None:
         self.outcome, self.markers, self.subgroup = outcome, _checked_markers(markers), subgroup
@@ -266,7 +268,9 @@ class Study(Patients, Result):
         table = read_table(data, [outcome, *markers, weights, subgroup], **reading)
         if table.header(outcome) in map(table.header, markers):
             raise ValueError(f"{outcome!r} is both the outcome and a marker. A test cannot be judged against itself.")
-        self.provenance: str = table.frame.attrs.get("provenance", "")
+        self.provenance: str = " ".join(
+            dict.fromkeys([str(table.frame.attrs.get("provenance", "")), provenance])
+        ).strip()
         diseased, known, self.definition = read_outcome(table, outcome, positive, negative, unknown)
         weight = None if weights is None else _read_weights(table, weights)
         kept = known if weight is None else known & (weight > 0)

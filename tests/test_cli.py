@@ -1,0 +1,120 @@
+"""The command gives the library's answer, and turns every mistake into one message."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import diagbayes as db
+from diagbayes.cli import main
+
+CHOOSE = "choose a.csv --outcome group --positive ill --marker x high 20 --treatment 300 --disease 1700 --efficacy 0.6"
+
+
+@pytest.fixture(autouse=True)
+def patients(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    ill = rng.random(200) < 0.3
+    results = {"x": rng.lognormal(1.5 * ill).round(2) + 0.01, "y": rng.normal(-0.5 * ill).round(1)}
+    frame = pd.DataFrame({"group": np.where(ill, "ill", "well"), **results}).round(2)
+    frame.to_csv("a.csv", index=False)
+    return frame
+
+
+@pytest.fixture
+def run(capsys):
+    def run(line):
+        try:
+            status = main(shlex.split(line))
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def strict(text):
+    return json.loads(text, parse_constant=pytest.fail)
+
+
+def test_no_arguments_gives_the_papers_decision_on_labelled_data(run):
+    status, out, _ = run("")
+    assert status == 0 and "neck ≤ 0.498" in out and "lognormal" in out and "Synthetic" in out
+
+
+def test_choose_agrees_with_a_bill_added_up_for_every_cut(run, patients):
+    ill, x = (patients.group == "ill").to_numpy(), patients.x.to_numpy()
+
+    def bill(cut):
+        return np.mean(20 + 300 * (x >= cut) + 1700 * ill * (1 - 0.6 * (x >= cut)))
+
+    answer = strict(run(f"{CHOOSE} --marker y low 5 --model empirical --json")[1])
+    assert answer["best"] == "x"
+    assert_allclose([bill(answer["threshold"]), -answer["strategies"][0]["expected_utility"]], min(map(bill, x)))
+
+
+def test_every_option_reaches_the_library(run, patients):
+    options = "--design case-control --prevalence beta:20,80 --qalys 0.1 --willingness-to-pay 5000 --model lognormal"
+    answer = strict(run(f"{CHOOSE} {options} --seed 3 --draws 500 --min-sensitivity 0.9 --json")[1])
+    study = db.Study(patients, outcome="group", positive="ill", markers={"x": "high"}, design="case-control")
+    disease = db.DiseaseCost(money=1700, qalys=0.1, willingness_to_pay=5000)
+    costs = db.Costs(tests={"x": 20}, treatment=300, disease=disease, efficacy=0.6)
+    posterior = db.fit(study, model="lognormal", prevalence=db.Beta(20, 80), seed=3, draws=500)
+    decision = db.decide(posterior, costs, min_sensitivity=0.9)
+    assert_allclose([answer["threshold"], answer["evpi"]], [decision.threshold, decision.evpi])
+
+
+def test_json_is_strict_when_thresholds_are_infinite(run):
+    answer = strict(run(f"{CHOOSE} --efficacy 0.01 --json")[1])
+    rows = {row["strategy"]: (row["threshold"], row["treats"]) for row in answer["strategies"]}
+    assert answer["best"] == "treat none" and rows["x"] == (None, "no one")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (CHOOSE.replace("a.csv", "b.csv"), "Cannot open b.csv"),
+        (CHOOSE.replace("--positive ill", ""), "--positive 'ill'"),
+        (CHOOSE.replace("high 20", "high"), "--marker ddimer high 25"),
+        (CHOOSE.replace("high", "up"), "Write 'low'"),
+        (CHOOSE.replace("--efficacy 0.6", ""), "--efficacy"),
+        (f"{CHOOSE} --efficacy 55", "write 0.55"),
+        (f"{CHOOSE} --treatment 12,000", "plain number"),
+        (f"{CHOOSE} --treatment nan", "finite"),
+        (f"{CHOOSE} --marker x low 1", "more than one --marker"),
+        (f"{CHOOSE} --marker y low 1 --model lognormal", "lognormal"),
+        (f"{CHOOSE} --design case-control", "--prevalence 0.05 or beta:50,950"),
+        (f"{CHOOSE} --prevalence gamma:1,1", "beta:50,950"),
+        (f"{CHOOSE} --qalys 2", "go together"),
+        (f"{CHOOSE} --encoding klingon", "klingon"),
+        (f"{CHOOSE} --report a.csv", "ends in .html"),
+        (f"{CHOOSE} --report nowhere/a.html", "does not exist"),
+        ("chose", "invalid choice"),
+    ],
+)
+def test_a_mistake_is_one_line_on_standard_error(run, line, message):
+    status, out, error = run(line)
+    assert status == 2 and not out and message in error and error.count("\n") == 1
+
+
+def test_a_report_leaves_the_json_alone(run, tmp_path):
+    status, out, _ = run(f"{CHOOSE} --json --report out.html")
+    assert status == 0 and strict(out)["strategies"][0]["treats"] in (tmp_path / "out.html").read_text("utf-8")
+
+
+def test_version(run):
+    assert run("--version")[1].startswith("diagbayes 0.")
+
+
+def test_an_ascii_terminal_still_shows_the_rule():
+    code = "from diagbayes.cli import main; raise SystemExit(main())"
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    out = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, check=True).stdout
+    assert b"neck <= 0.498" in out and b"-$7,332" in out
