@@ -8,7 +8,7 @@ __all__ = ['Beta', 'ChangeModel', 'Costs', 'Decision', 'DiseaseCost', 'Estimate'
            'explore', 'fit', 'from_distributions', 'from_pymc', 'good_thresholds', 'highest_price',
            'hip_fracture_cohort', 'hip_fracture_costs', 'hip_fracture_study', 'least_significant_change',
            'natural_frequencies', 'plot', 'post_test', 'post_test_probability', 'reference_change_value', 'report',
-           'score_threshold', 'sweep', 'wait_test_treat', 'what_would_change', 'winner_map', 'workbench']
+           'score_threshold', 'sweep', 'wait_test_treat', 'what_would_change', 'winner_map']
 
 # %% ../nbs/api.ipynb #011853e0
 from .bayes import PostTest, natural_frequencies, post_test, post_test_probability
@@ -22,7 +22,6 @@ from .choice.sweep import sweep
 from .costs import Costs, DiseaseCost
 from .estimate import Estimate
 from .explore.open import explore
-from .explore.workbench import workbench
 from .models.checks import check_fit
 from .models.custom import from_pymc
 from .models.fit import fit
@@ -78,5 +77,4 @@ _all_ = [
     "wait_test_treat",
     "what_would_change",
     "winner_map",
-    "workbench",
 ]

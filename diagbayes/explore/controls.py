@@ -47,12 +47,13 @@ def evenly(low: float, high: float, most: int = 200) -> Floats:
     rough = (high - low) / most
     power = int(np.floor(np.log10(rough)))
     step = next(size for size in np.array([1, 2, 5, 10]) * 10.0**power if size >= rough * (1 - 1e-9))
-    return np.round(np.arange(np.floor(low / step + 1e-9), np.ceil(high / step - 1e-9) + 1) * step, -power) + 0.0
+    values: Any = np.arange(np.floor(low / step + 1e-9), np.ceil(high / step - 1e-9) + 1) * step
+    return np.round(values, -power) + 0.0
 
 
-def by_ratio(low: float, high: float, most: int = 200) -> Floats:
-    """At most `most` values of two significant digits, from `low` to `high` in about equal ratios."""
-    return np.unique([float(f"{value:.2g}") for value in np.geomspace(low, high, most)])
+def by_ratio(low: float, high: float, most: int = 200, digits: int = 2) -> Floats:
+    """At most `most` values of a few significant `digits`, from `low` to `high` in about equal ratios."""
+    return np.unique([float(f"{value:.{digits}g}") for value in np.geomspace(low, high, most)])
 
 
 def chances(low: float = 0.001, high: float = 0.999) -> Floats:

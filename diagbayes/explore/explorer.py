@@ -124,7 +124,13 @@ class Explorer(anywidget.AnyWidget):
             for control in self.controls.values()
         ]
         panels = [_panel_page(panel, program) for panel in self._panels]
-        page = {"name": self.name, "question": self.question, "notes": self.notes, "style": STYLE, "panels": panels}
+        page: dict[str, Any] = {
+            "name": self.name,
+            "question": self.question,
+            "notes": self.notes,
+            "style": STYLE,
+            "panels": panels,
+        }
         page |= {"controls": controls, "sentence": program.place(self._sentence), "steps": program.steps}
         return json.dumps(page, separators=(",", ":"), allow_nan=False)
 

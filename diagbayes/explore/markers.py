@@ -13,7 +13,7 @@ import numpy as np
 
 from ..charts.style import DISEASED, HEALTHY, strategy_colours
 from ..choice.strategy import recorded
-from .controls import Control, evenly
+from .controls import Control, by_ratio, evenly
 from .formula import lookup, pick
 from .panel import Axis, Mark, area, decades, haloed, line
 from ..models.posterior import Posterior
@@ -23,8 +23,8 @@ from ..validation import Floats
 # %% ../../nbs/explore/markers.ipynb #f0130015
 def _extent(points: Floats, below: Floats, include: list[float]) -> tuple[float, float, bool]:
     def reach(tail: float) -> tuple[float, float]:
-        first = max(np.searchsorted(below.max(axis=0), tail) - 1, 0)
-        return points[first], points[min(np.searchsorted(below.min(axis=0), 1 - tail), len(points) - 1)]
+        first = max(int(np.searchsorted(below.max(axis=0), tail)) - 1, 0)
+        return points[first], points[min(int(np.searchsorted(below.min(axis=0), 1 - tail)), len(points) - 1)]
 
     (low, high), middle = reach(0.003), np.interp(0.5, below.mean(axis=0), points)
     skewed = len(points) > 30 and high - middle > 4 * (middle - low)
@@ -49,8 +49,7 @@ class MarkerView:
         if not self.smooth and 1 < len(self.values) <= 30:
             self.step = np.diff(self.values).min()
         else:
-            ratios = np.geomspace(low, high, 300) if log else []
-            self.values = np.unique([float(f"{x:.3g}") for x in ratios]) if log else evenly(low, high, 400)
+            self.values = by_ratio(low, high, 300, digits=3) if log else evenly(low, high, 400)
             if self.step:
                 self.values = np.unique(np.round(self.values, -round(np.log10(self.step))))
         self.values = self.values[self.values > 0] if log else self.values

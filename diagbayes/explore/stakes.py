@@ -24,7 +24,7 @@ from ..threshold import MarkerModel
 from ..validation import Floats
 
 # %% ../../nbs/explore/stakes.ipynb #8ba2fc87
-def _gain(treatment: float, disease: float, efficacy: float, prevalence: float, *rates: float) -> float:
+def _gain(treatment: float, disease: float, efficacy: float, prevalence: float, *rates: Any) -> float:
     costs = Costs(treatment=treatment, disease=disease, efficacy=efficacy)
     return expected_utility(costs, prevalence, *rates) - expected_utility(costs, prevalence, 0, 0)
 

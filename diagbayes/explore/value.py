@@ -15,7 +15,7 @@ from ..bayes import bayes
 from ..charts.style import DISEASED, HEALTHY, INK, MUTED
 from .controls import Control, chance
 from .explorer import Explorer
-from .formula import lookup, say, stack, when
+from .formula import lookup, pick, say, stack, when
 from .markers import HEIGHTS, MarkerView, distributions
 from .panel import DASHED, PERCENT, Axis, Panel, decades, dot, haloed, label, line, rule
 from ..models.parametric import from_distributions
@@ -93,8 +93,8 @@ def explorer(
     sentence = say(
         "A result of {x} has a likelihood ratio of {ratio:#}, and takes the probability of disease from {prior} to "
         "{after:%}. Reported only as “{called}”, it has a likelihood ratio of {step:#}, and would give {cut:%}.",
-        **{"x": x.text, "ratio": ratios[x.position], "prior": prior.text, "after": chances[x.position]},
-        **{"called": when(positive, "positive", "negative"), "step": steps[2], "cut": stepped[2]},
+        **{"x": x.text, "ratio": ratios[x.position], "prior": prior.text, "after": pick(chances, x.position)},
+        **{"called": when(positive, "positive", "negative"), "step": steps[2], "cut": pick(stepped, 2)},
     )
     scale = Axis("Likelihood ratio", 0.01, 100, True, decades(0.01, 100))
     after = Axis("Probability of disease", ticks=PERCENT)
