@@ -38,7 +38,8 @@ class Estimate(float):
 
     def __new__(cls, value: Any, belief: Any = None) -> Self:
         self = super().__new__(cls, value)
-        self.belief = belief if hasattr(belief, "rvs") or np.size(belief) > 1 else None
+        varies = hasattr(belief, "rvs") or (np.size(belief) > 1 and np.min(belief) < np.max(belief))
+        self.belief = belief if varies else None
         return self
 
     def mean(self) -> float:

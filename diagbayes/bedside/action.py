@@ -99,9 +99,9 @@ class WaitTestTreat(Result):
         rules = zip(ACTIONS, [(0, 0), self._rates, (1, 1)], [0, self.test_cost, 0], strict=True)
         return {a: self.utilities.expected(Classification.from_rates(priors, *rates)) - c for a, rates, c in rules}
 
-    def curve(self) -> pd.DataFrame:
-        """The three lines: each choice's expected utility, and its gain over waiting, at priors from 0 to 1."""
-        priors = np.union1d(np.linspace(0, 1, 101), self.thresholds)
+    def curve(self, top: float = 1) -> pd.DataFrame:
+        """The three lines: each choice's expected utility, and its gain over waiting, at priors from 0 to `top`."""
+        priors = np.union1d(np.linspace(0, top, 101), np.minimum([*self.thresholds, self.prior or 0], top))
         lines = self.expected_utilities(priors)
         parts = [
             {"action": a, "prior": priors, "expected_utility": u, "gain": u - lines["wait"]} for a, u in lines.items()
