@@ -8,8 +8,8 @@ __all__ = ['Accuracy', 'Bands', 'Beta', 'ChangeModel', 'Costs', 'Decision', 'Dis
            'credible_band', 'decide', 'decision_curve', 'dichotomising_loss', 'explore', 'fit', 'from_distributions',
            'from_pymc', 'good_thresholds', 'highest_price', 'hip_fracture_cohort', 'hip_fracture_costs',
            'hip_fracture_study', 'in_sequence', 'independence_cost', 'least_significant_change', 'likelihood_curve',
-           'likelihood_ratio', 'natural_frequencies', 'plot', 'post_test', 'post_test_probability',
-           'reference_change_value', 'report', 'roc', 'score_threshold', 'sweep', 'wait_test_treat',
+           'likelihood_ratio', 'natural_frequencies', 'partial_evpi', 'plot', 'post_test', 'post_test_probability',
+           'reference_change_value', 'report', 'roc', 'score_threshold', 'sweep', 'value_of_study', 'wait_test_treat',
            'what_would_change', 'winner_map']
 
 # %% ../nbs/api.ipynb #011853e0
@@ -27,6 +27,8 @@ from .beta import Beta
 from .charts.plot import plot
 from .choice.certainty import credible_band, good_thresholds, score_threshold
 from .choice.decision import Decision, decide
+from .choice.information import partial_evpi
+from .choice.research import value_of_study
 from .choice.robustness import highest_price, what_would_change, winner_map
 from .choice.sweep import sweep
 from .costs import Costs, DiseaseCost
@@ -85,6 +87,7 @@ _all_ = [
     "likelihood_curve",
     "likelihood_ratio",
     "natural_frequencies",
+    "partial_evpi",
     "plot",
     "post_test",
     "post_test_probability",
@@ -93,6 +96,7 @@ _all_ = [
     "roc",
     "score_threshold",
     "sweep",
+    "value_of_study",
     "wait_test_treat",
     "what_would_change",
     "winner_map",
