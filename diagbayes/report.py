@@ -19,7 +19,10 @@ from typing import Any
 import pandas as pd
 
 from .charts.plot import plot
+from .choice.certainty import good_thresholds
 from .choice.decision import Decision
+from .choice.robustness import what_would_change
+from .choice.sweep import inputs, sweep
 from .display import Result, amount, listing, percent
 from .models.checks import check_fit
 
@@ -57,46 +60,59 @@ def _recommendation(decision: Decision) -> str:
         _table(decision.table()),
         _text("Utility is minus the expected cost per patient, of testing, treatment and disease together.", "note"),
         *(_text(note, "warning" if note.startswith("Warning") else "note") for note in decision.notes()),
-    )
-
-
-def _certainty(decision: Decision) -> str:
-    if decision.worlds.size == 1:
-        return _section("How sure is this?", _text("Every input was taken as known, so no uncertainty is shown."))
-    worth, error = (amount(value, decision.costs.unit, 2) for value in (decision.evpi, decision.evpi_error))
-    return _section(
-        "How sure is this?",
-        _text(
-            f"Knowing every uncertain quantity exactly, and then choosing the test and threshold again, would gain "
-            f"{worth} per patient on average (Monte Carlo error {error}). No further study can be worth more than that."
-        ),
+        _figure(decision, "strategies"),
     )
 
 # %% ../nbs/report.ipynb #64025d60
-def _assumed(name: str, value: Any, unit: str) -> tuple[str, str]:
-    def shown(number: float) -> str:
-        return percent(number) if name in ("efficacy", "prevalence") else amount(number, unit * (name != "qalys"), 4)
+def _certainty(decision: Decision) -> str:
+    worth, error = (amount(value, decision.costs.unit, 2) for value in (decision.evpi, decision.evpi_error))
+    doubt = (
+        "Knowing every uncertain quantity exactly, and then choosing the test and threshold again, would gain "
+        f"{worth} per patient on average (Monte Carlo error {error}). No further study can be worth more than that."
+    )
+    single = decision.best in decision.posterior.markers and not decision.limits
+    return _section(
+        "How sure is this?",
+        _text(doubt if decision.worlds.size > 1 else "Every input was taken as known, so no uncertainty is shown."),
+        _text(good_thresholds(decision, decision.best).summary() if single else ""),
+        _figure(decision, "utility"),
+    )
 
-    if not hasattr(value, "rvs"):
-        return shown(value), "taken as known"
-    return shown(value.mean()), f"{shown(value.ppf(0.05))} to {shown(value.ppf(0.95))}"
+
+def _robustness(decision: Decision) -> str:
+    tipping, disease = what_would_change(decision), sweep(decision, "disease")
+    return _section(
+        "What would change it?",
+        _finding(tipping),
+        *(_text(note, "note") for note in tipping.notes() if note not in decision.posterior.notes()),
+        _figure(tipping),
+        _text(disease.summary()),
+        _figure(disease),
+    )
+
+# %% ../nbs/report.ipynb #f82d19fc
+def _assumed(decision: Decision) -> pd.DataFrame:
+    given, rows = {"prevalence": decision.posterior.prevalence.belief, **decision.costs.inputs}, {}
+    for name, known in inputs(decision).items():
+        if hasattr(given.get(name), "rvs"):
+            doubt = " to ".join(known.text(given[name].ppf(level)) for level in (0.05, 0.95))
+        else:
+            doubt = "taken as known" if name in given else "from its parts"
+        rows[known.label] = known.text(known.value), doubt
+    return pd.DataFrame.from_dict(rows, orient="index", columns=["value", "90% interval"])
 
 
 def _assumptions(decision: Decision) -> str:
-    costs, study = decision.costs, decision.posterior.study
-    inputs = {"prevalence": decision.posterior.prevalence.belief, **costs.inputs}
-    names = {"treatment": "cost of treatment", "disease": "cost of a case", "money": "money spent on a case"}
-    names |= {"qalys": "QALYs lost to a case", "willingness_to_pay": "willingness to pay for a QALY"}
-    rows = {names.get(name, name): _assumed(name, value, costs.unit) for name, value in inputs.items()}
-    pays = costs.utilities.benefit > 0
+    utilities, study = decision.costs.utilities, decision.posterior.study
+    whom = (
+        f"a patient whose risk is above {percent(utilities.treatment_threshold)}" if utilities.benefit > 0 else "no one"
+    )
     return _section(
         "Assumptions",
-        _table(pd.DataFrame.from_dict(rows, orient="index", columns=["value", "90% interval"])),
-        _text(
-            "Efficacy is the share of treated cases that treatment prevents. At these costs, treatment pays for "
-            + (f"a patient whose risk is above {percent(costs.utilities.treatment_threshold)}." if pays else "no one.")
-        ),
+        _table(_assumed(decision)),
+        _text(f"Efficacy is the share of treated cases that are prevented. At these costs, treatment pays for {whom}."),
         _finding(study) if study else _text("The markers' distributions were given, not estimated from patients."),
+        _figure(study or decision.posterior),
     )
 
 
@@ -104,7 +120,7 @@ def _fit(decision: Decision) -> str:
     if decision.posterior.study is None:
         return ""
     check = check_fit(decision.posterior)
-    return _section("Does the model fit?", _text(check.summary()))
+    return _section("Does the model fit?", _text(check.summary()), _figure(check))
 
 # %% ../nbs/report.ipynb #5a3ad006
 def _methods(decision: Decision) -> str:
@@ -166,7 +182,7 @@ def report_html(decision: Decision, *, title: str = "Which test, at which thresh
     if not isinstance(decision, Decision):
         raise ValueError(f"A report needs a decision, not a {type(decision).__name__}. Get one from db.decide(...).")
     study = decision.posterior.study
-    sections = (write(decision) for write in (_recommendation, _certainty, _assumptions, _fit, _methods))
+    sections = (write(decision) for write in (_recommendation, _certainty, _robustness, _assumptions, _fit, _methods))
     lines = [
         '<!doctype html>\n<html lang="en-GB"><head><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',

@@ -188,7 +188,8 @@ def _typed_numbers(column: pd.Series, gaps: set[str], habit: str | None, decimal
     codes, cells = _distinct(column)
     marks = marks_in(cells)
     values, sides = np.full(len(cells) + 1, np.nan), np.zeros(len(cells) + 1, np.int8)
-    for place, cell in enumerate(cells):
+    # Mangled cells come first, because they are the reason why their neighbours look ambiguous.
+    for place, cell in sorted(enumerate(cells), key=lambda item: str(item[1]).count(".") < 2):
         try:
             if isinstance(cell, Number | np.bool_) and not isinstance(cell, complex):
                 values[place] = cell

@@ -174,12 +174,14 @@ def _left_out(count: Any, total: int, reason: str) -> list[str]:
     return [f"{count:,} of {total:,} rows left out: {reason}."] * bool(count)
 
 
-def _notes_on_patients(patients: Patients) -> list[str]:
+def _notes_on_patients(patients: "Study") -> list[str]:
     notes = []
     if incomplete := np.count_nonzero(~patients.complete):
         notes.append(
             f"{incomplete:,} of {len(patients):,} patients left out of the comparison of tests for a missing result "
-            f"({patients._gaps}). Their outcomes still count towards a cohort's prevalence."
+            f"({patients._gaps})."
+            + " Their outcomes still count towards the prevalence."
+            * (patients.design == "cohort")
         )
     censored = Counter[str]()
     for sample in patients.samples:

@@ -44,7 +44,7 @@ def _mangled(column: list[Any]) -> int | None:
     """The position of the first cell that shows a spreadsheet's damage, if there is one."""
     texts = dict.fromkeys(cell for cell in column if isinstance(cell, str))
     first = next(filter(_SEVERAL_POINTS.fullmatch, texts), None)
-    if first is None or "." not in cells.marks_in(texts).decimal:
+    if first is None or len({text.count(".") for text in texts if cells.is_number(text)} - {0}) < 2:
         return None
     return next(position for position, cell in enumerate(column) if cell is first)
 
@@ -143,7 +143,12 @@ class Table(Cells):
         numbers = self._read(cells.read_numbers, column, self.missing, habit, self.decimal)
         if not censored and numbers.sides is not None:
             raise self.error(column, np.argmax(numbers.sides != 0), "but an exact value is needed. Give one, or none.")
-        if not self.decimal and self._damage and (doubtful := _three_decimals(numbers.values)).any():
+        if (
+            not self.decimal
+            and self._damage
+            and self._habit != ","
+            and (doubtful := _three_decimals(numbers.values)).any()
+        ):
             trouble = f"which cannot be trusted, because {self._damage}. {cells.MANGLED}"
             raise self.error(column, doubtful.argmax(), f"{trouble} If this column is sound, give decimal='.'.")
         return numbers

@@ -1,0 +1,107 @@
+"""The report is complete, inert, free of patient rows, and never left half-written."""
+
+import base64
+import errno
+import os
+import re
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import diagbayes as db
+from diagbayes.report import report_html
+
+NAME = '<script>alert("x")</script>'
+
+
+def decision_on(patients=300, name="x", efficacy=0.6, limits=None, **fitting):
+    rng = np.random.default_rng(0)
+    ill = np.arange(patients) % 4 == 0
+    frame = pd.DataFrame({name: rng.lognormal(1.5 * ill), "ill": np.where(ill, name, "well")})
+    frame.index = frame["id"] = [f"PATIENT{i}" for i in range(patients)]
+    study = db.Study(frame, outcome="ill", positive=name, markers={name: "high"}, provenance=f"Synthetic {name}.")
+    costs = db.Costs(tests={name: 20}, treatment=300, disease=1700, efficacy=efficacy)
+    return db.decide(db.fit(study, **{"model": "lognormal", "draws": 400, **fitting}), costs, **(limits or {}))
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(html)
+        self.images = [attributes for tag, attributes in self.tags if tag == "img"]
+        self.charts = [base64.b64decode(image["src"].split(",")[1]).decode() for image in self.images]
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture(scope="module")
+def decision():
+    return decision_on()
+
+
+def test_it_says_what_the_decision_says(decision):
+    page = Page(report_html(decision))
+    for sentence in [decision.strategy.advice(), *decision.notes(), db.check_fit(decision.posterior).summary()]:
+        assert sentence in page.text
+    assert "Seed 0" in page.text and f"numpy {np.__version__}" in page.text
+    assert len(page.images) >= 5 and all(image["alt"] for image in page.images)
+    assert all("Synthetic" in chart for chart in page.charts)
+
+
+def test_names_stay_text_and_nothing_is_requested():
+    page = Page(report_html(decision_on(name=NAME), title=NAME))
+    assert NAME in page.text and not {"script", "link", "iframe", "a"} & {tag for tag, _ in page.tags}
+    assert all(image["src"].startswith("data:image/svg+xml;base64,") for image in page.images)
+    assert not any("<script" in chart or "href=" in chart for chart in page.charts)
+
+
+def test_it_holds_no_patients_and_does_not_grow_with_them():
+    small, large = (report_html(decision_on(patients)) for patients in (2000, 100_000))
+    assert len(large) < 1.2 * len(small)
+    assert "PATIENT" not in small + "".join(Page(small).charts)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"efficacy": 0.01}, {"method": "plugin"}, {"model": "adaptive", "efficacy": db.Beta(6, 4)}, {"limits": {"min_sensitivity": 0.95}}],
+    ids=str,
+)
+def test_unusual_decisions_are_reported_in_words(options):
+    decision = decision_on(**options)
+    page = Page(report_html(decision))
+    assert decision.strategy.advice() in page.text and not re.search(r"\b(nan|inf)\b", page.text, re.IGNORECASE)
+
+
+def test_given_distributions_need_no_check_of_fit():
+    marker = db.Marker(healthy=stats.norm(0, 1), diseased=stats.norm(2, 1), direction="high")
+    costs = db.Costs(tests={"x": 1}, treatment=100, disease=1000, efficacy=0.5)
+    text = Page(report_html(db.decide(db.from_distributions({"x": marker}, prevalence=0.1), costs))).text
+    assert "were given" in text and "Does the model fit" not in text
+
+
+def test_a_failed_write_leaves_the_old_report(decision, tmp_path, monkeypatch):
+    def disk_full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    path = tmp_path / "report.html"
+    path.write_text("last week's")
+    path.chmod(0o600)
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="could not be saved"):
+        patch.setattr(os, "fsync", disk_full)
+        db.report(decision, path)
+    assert path.read_text() == "last week's" and list(tmp_path.iterdir()) == [path]
+    assert "Recommendation" in db.report(decision, path).read_text("utf-8")
+    assert os.name == "nt" or path.stat().st_mode & 0o777 == 0o600
+
+
+def test_only_a_decision_is_reported(decision, tmp_path):
+    with pytest.raises(ValueError, match=r"db\.decide"):
+        db.report(decision.posterior, tmp_path / "report.html")
