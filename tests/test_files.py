@@ -137,6 +137,8 @@ def test_a_number_that_excel_made_a_date_is_refused_with_its_row():
         ("bmi;x\n21,5;987\n22,5;1.234\n", "row 3, column 'x' holds '1.234'.*decimal="),
         ("id,x\n1,5.1\n\n2,2.938.475.666\n", "row 4, column 'x' holds '2.938.475.666'.*original file"),
         ("bmi,x\n23.5,8.8\n2.069.049.454,88.071\n", "row 3, column 'x' holds '88.071'.*column 'bmi'"),
+        ("id,x\n1,799.585\n2,1.057.635\n3,6.92\n", "row 3, column 'x' holds '1.057.635'.*original file"),
+        ("id\tx\n1\t987\n2\t1.234\n", "row 3, column 'x' holds '1.234'.*decimal="),
         ("id,x\n1,5\n2,haemolysed\n", "row 3, column 'x' holds 'haemolysed'.*missing="),
         ("id,x\n1,5\n2,10²\n", "row 3, column 'x' holds '10²'"),
         ("id,x\n1,5\n2,inf\n", "row 3, column 'x' holds 'inf'.*infinite"),
@@ -151,6 +153,12 @@ def test_a_number_that_excel_made_a_date_is_refused_with_its_row():
 def test_what_cannot_be_read_is_refused(text, message):
     with pytest.raises(ValueError, match=message):
         table_of(text, ["x"]).numbers("x")
+
+
+def test_only_true_summaries_are_set_aside():
+    assert len(table_of("name,x\nAda,1\nMax,2\n")) == len(table_of("site,x\ntotal,1\ntotal,2\n")) == 2
+    table = table_of("name,x\nAda,1\nBo,3\nMean:,2\nMax,3\n")
+    assert len(table) == 2 and table.notes[0] == "Row 4 (Mean) is not a patient and was left out."
 
 
 def test_a_stated_decimal_mark_settles_it():

@@ -210,10 +210,12 @@ def read_numbers(
     numbers, gaps = None, set(map(folded, several(missing)))
     if column.dtype.kind in "fiub":
         numbers = Numbers(np.asarray(column.array.to_numpy(dtype=float, na_value=np.nan)))
-    elif isinstance(column.dtype, pd.StringDtype) and (decimal or habit) == ".":
+    elif isinstance(column.dtype, pd.StringDtype) and (decimal or habit):
+        plain = column.mask(column.isin(["", "NA"]))
+        if (decimal or habit) == ",":  # A point then needs thought, so it is made to fail the conversion.
+            plain = plain.str.replace(".", "!", regex=False).str.replace(",", ".", regex=False)
         with suppress(ValueError):
-            plain = column.mask(column.isin(["", "NA"])).astype("float64[pyarrow]")
-            numbers = Numbers(plain.to_numpy(dtype=float, na_value=np.nan))
+            numbers = Numbers(plain.astype("float64[pyarrow]").to_numpy(dtype=float, na_value=np.nan))
     values, sides = numbers or _typed_numbers(column, NO_NUMBER | gaps, habit, decimal)
     if codes := [reading for gap in gaps if (reading := _readings(gap).get(".")) is not None]:
         values = np.where(np.isin(values, codes) & (sides is None or sides == 0), np.nan, values)

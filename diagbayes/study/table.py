@@ -128,7 +128,7 @@ class Table(Cells):
         marks = cells.marks_in({cell for column in self._text.values() for cell in column if isinstance(cell, str)})
         if marks.decimal:
             return marks.decimal.pop() if len(marks.decimal) == 1 else None
-        return None if self.separator == ";" else "."
+        return "." if self.separator in (",", None) else None
 
     @cached_property
     def _damage(self) -> str | None:
@@ -192,7 +192,22 @@ def _check_lengths(grid: Grid, position: int, filled: NDArray[np.bool_], name: s
         )
 
 # %% ../../nbs/study/table.ipynb #547477d0
-_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average", "median", "sd", "min", "max", "count"}
+_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average", "median"}
+
+
+def _closing_summaries(body: pd.DataFrame, filled: NDArray[np.bool_], rows: NDArray[np.intp]) -> dict[int, str]:
+    """The last rows that summarise the others, from the bottom up, with the word that begins each."""
+    found = {}
+    for row in rows[::-1]:
+        column = body.iloc[:, filled[:, row].argmax()]
+        word = spelling(column.iloc[row]).rstrip(":")
+        if (
+            folded(word) not in _SUMMARIES | {"n", "count", "sd", "min", "max"}
+            or (column == column.iloc[row]).sum() > 1
+        ):
+            break
+        found[row] = word
+    return found if _SUMMARIES & set(map(folded, found.values())) else {}
 
 
 def _holds_units(rows: pd.DataFrame) -> bool:
@@ -211,10 +226,10 @@ def _below_header(grid: Grid, position: int, name: str) -> tuple[pd.DataFrame, t
     named = [place for place, header in enumerate(headers) if header]
     if grid.separator:
         _check_lengths(grid, position, filled, name)
-    rows, notes = np.flatnonzero(filled.any(axis=0)), []
-    while len(rows) and folded(word := body.iat[rows[-1], filled[:, rows[-1]].argmax()]).rstrip(":") in _SUMMARIES:
-        notes.append(f"Row {body.index[rows[-1]]} ({spelling(word)}) is not a patient and was left out.")
-        rows = rows[:-1]
+    rows = np.flatnonzero(filled.any(axis=0))
+    summaries = _closing_summaries(body, filled, rows)
+    notes = [f"Row {body.index[row]} ({word}) is not a patient and was left out." for row, word in summaries.items()]
+    rows = rows[: len(rows) - len(summaries)]
     if len(rows) > 3 and _holds_units(body.iloc[rows[:50]]):
         notes.append(f"Row {body.index[rows[0]]} holds units or descriptions, not a patient, and was left out.")
         rows = rows[1:]
