@@ -4,13 +4,13 @@
 
 # %% auto #0
 __all__ = ['Accuracy', 'Bands', 'Beta', 'ChangeModel', 'Costs', 'Decision', 'DiseaseCost', 'Estimate', 'Marker', 'NormalPrior',
-           'PostTest', 'Posterior', 'Study', 'Utilities', 'WaitTestTreat', 'check_fit', 'check_theorem',
-           'credible_band', 'decide', 'decision_curve', 'dichotomising_loss', 'explore', 'fit', 'from_distributions',
-           'from_pymc', 'good_thresholds', 'highest_price', 'hip_fracture_cohort', 'hip_fracture_costs',
-           'hip_fracture_study', 'in_sequence', 'independence_cost', 'least_significant_change', 'likelihood_curve',
-           'likelihood_ratio', 'natural_frequencies', 'partial_evpi', 'plot', 'post_test', 'post_test_probability',
-           'reference_change_value', 'report', 'roc', 'score_threshold', 'sweep', 'value_of_study', 'wait_test_treat',
-           'what_would_change', 'winner_map']
+           'PostTest', 'Posterior', 'Study', 'Utilities', 'WaitTestTreat', 'apply_rule', 'check_fit', 'check_theorem',
+           'combine', 'credible_band', 'decide', 'decision_curve', 'dichotomising_loss', 'explore', 'fit',
+           'from_distributions', 'from_pymc', 'good_thresholds', 'highest_price', 'hip_fracture_cohort',
+           'hip_fracture_costs', 'hip_fracture_study', 'in_sequence', 'independence_cost', 'least_significant_change',
+           'likelihood_curve', 'likelihood_ratio', 'natural_frequencies', 'partial_evpi', 'plot', 'post_test',
+           'post_test_probability', 'reference_change_value', 'report', 'roc', 'score_threshold', 'sweep',
+           'value_of_study', 'wait_test_treat', 'what_would_change', 'winner_map']
 
 # %% ../nbs/api.ipynb #011853e0
 from .accuracy import Accuracy
@@ -26,6 +26,8 @@ from .bedside.sequence import in_sequence
 from .beta import Beta
 from .charts.plot import plot
 from .choice.certainty import credible_band, good_thresholds, score_threshold
+from .choice.combined import combine
+from .choice.counting import apply_rule
 from .choice.decision import Decision, decide
 from .choice.information import partial_evpi
 from .choice.research import value_of_study
@@ -66,8 +68,10 @@ _all_ = [
     "Study",
     "Utilities",
     "WaitTestTreat",
+    "apply_rule",
     "check_fit",
     "check_theorem",
+    "combine",
     "credible_band",
     "decide",
     "decision_curve",

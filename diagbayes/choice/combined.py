@@ -87,7 +87,7 @@ class Candidates:
     def pairs(self, pairs: Iterable[tuple[str, str]], kinds: Sequence[str]) -> Iterator[CombinedRule]:
         """The best rule of each of these kinds for each pair."""
         for pair in pairs:
-            forms = [(EitherPositive, pair), (BothPositive, pair), (GreyZone, pair), (GreyZone, pair[::-1])]
+            forms: Any = [(EitherPositive, pair), (BothPositive, pair), (GreyZone, pair), (GreyZone, pair[::-1])]
             yield from (rule for form, order in forms if form.kind in kinds for rule in self._best(form, order))
             yield from self._best(RiskScore, pair) if {"risk score", "panel score"} & set(kinds) else ()
 
@@ -122,7 +122,7 @@ class Candidates:
         if expected - found <= max(2 * error, 0.25 * expected, 0.01 * stake(self.costs, self.prevalence)):
             return ""
         return (
-            f"before the price of tests, the model expects {rule.name} to gain {amount(expected, unit)} per patient over "
+            f"prices aside, the model expects {rule.name} to gain {amount(expected, unit)} per patient over "
             f"{simpler.name}, but in the study it gains {amount(found, unit)} (standard error {amount(error, unit)})"
         )
 

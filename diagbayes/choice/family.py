@@ -10,7 +10,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -30,7 +30,7 @@ def mapped(change: Callable[..., Any], *performances: Performance) -> Performanc
         for marker in performances[0].tested
     }
     rates = map(change, *((each.sensitivity, each.false_positive_rate) for each in performances))
-    return Performance(next(rates), next(rates), tested)  # type: ignore[arg-type]
+    return Performance(next(rates), next(rates), tested)
 
 
 def picked(performance: Performance, where: Any) -> Performance:
@@ -71,7 +71,7 @@ class Family:
         for block in np.array_split(np.arange(len(shares)), 1 + len(shares) // 8) if rows.size else ():
             utilities = slopes[block] @ rows
             if limits:
-                utilities = np.where(limits.met(*rates, shares[block, None]), utilities, -np.inf)
+                utilities = np.where(limits.met(*rates, cast(Any, shares[block, None])), utilities, -np.inf)
             at = utilities.argmax(axis=1)
             best[block] = np.where(utilities[np.arange(len(at)), at] > -np.inf, at, -1)
         return best.reshape(base.shape)

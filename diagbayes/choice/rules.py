@@ -78,11 +78,8 @@ class GreyZone(CombinedRule):
     @property
     def rule(self) -> str:
         sure, doubtful, second = self._conditions()
-        return (
-            f"{sure}, or " * math.isfinite(self.sure)
-            + f"{doubtful} and " * math.isfinite(self.doubtful)
-            + f"then {second}"
-        )
+        in_doubt = f"{doubtful} and then {second}" if math.isfinite(self.doubtful) else second
+        return f"{sure}, or else {in_doubt}" if math.isfinite(self.sure) else in_doubt
 
     def advice(self) -> str:
         (first, second), (sure, doubtful, last) = self.markers, self._conditions()
@@ -114,4 +111,4 @@ class GreyZone(CombinedRule):
             ends, step = divmod(at, len(last))
             return cls(joint, markers, *map(float, (cuts[doubtful[ends]], cuts[sure[ends]], last[step])))
 
-        return Family(Performance(ill, well, tested), rule)  # type: ignore[arg-type]
+        return Family(Performance(ill, well, tested), rule)

@@ -6,8 +6,9 @@
 __all__ = ['Term', 'RiskScore']
 
 # %% ../../nbs/choice/score.ipynb #bbea18a3
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -81,6 +82,16 @@ def _climbed(start: Floats, z: Floats, earnings: Floats) -> Floats:
     return found * length / (np.linalg.norm(found) or 1)
 
 # %% ../../nbs/choice/score.ipynb #567a1b98
+def _across_slopes(best: Callable[[float], Floats]) -> list[Floats]:
+    """The `best` weights at slopes from 1/30 to 100, closer together wherever the weights turn quickly."""
+    found = {slope: best(slope) for slope in np.geomspace(1 / 30, 100, 5)}
+    for _ in range(3):
+        for low, high in pairwise(sorted(found)):
+            if np.linalg.norm(found[high] - found[low]) > 0.12 * np.linalg.norm(found[low]):
+                found[np.sqrt(low * high)] = best(np.sqrt(low * high))
+    return list(found.values())
+
+
 def _weights(joint: Joint, terms: tuple[Term, ...]) -> list[tuple[float, ...]]:
     some = slice(4096)
     x = np.array([np.concatenate([term.of(cloud.values)[some] for cloud in joint.clouds]) for term in terms])
@@ -92,8 +103,7 @@ def _weights(joint: Joint, terms: tuple[Term, ...]) -> list[tuple[float, ...]]:
     z, counts = x / sd[:, None], 500 * (np.eye(2)[..., None] * shares).reshape(2, -1)
     basis = 3 * np.vstack([np.ones(z.shape[1]), z]).T[None]
     start = 3 * RiskCurves.fit(basis, np.zeros((1, z.shape[1])), counts).coefficients[0, 1:]
-    earnings = ((shares * [[-slope], [1]]).ravel() / min(slope, 1) for slope in np.geomspace(1 / 30, 100, 8))
-    found = [start, *(_climbed(start, z, earned) for earned in earnings)]
+    found = [start, *_across_slopes(lambda m: _climbed(start, z, (shares * [[-m], [1]]).ravel() / min(m, 1)))]
     return list(dict.fromkeys(tuple(float(f"{weight:.3g}") for weight in weights / sd) for weights in found))
 
 # %% ../../nbs/choice/score.ipynb #d7e44f47
