@@ -26,6 +26,8 @@ def amount(value: float, unit: str = "", digits: int = 3) -> str:
         decimals = max(0, digits - 1 - math.floor(math.log10(size))) if size else 0
         text = f"{size:,.{decimals}f}"
         text = text.rstrip("0").rstrip(".") if decimals else text
+        if unit and not unit[-1].isalpha() and text[-2:-1] == ".":
+            text = f"{size:,.2f}"
     text = f"{text} {unit}" if unit[-1:].isalpha() else unit + text
     return "−" * bool(value < 0) + text
 

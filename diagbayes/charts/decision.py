@@ -31,9 +31,12 @@ def _utility_panel(decision: Decision, marker: str, band: pd.DataFrame, y: Any, 
         curve.mark_line(color=colour, clip=True).encode(y("gain:Q"), tooltip=tips),
     ]
     lines = alt.Chart(summary[summary.strategy.isin(list(NO_TEST_COLOURS))]).encode(y("gain:Q"))
+    side, edge = ("left", alt.value(0)) if band.gain.iloc[0] >= band.gain.iloc[-1] else ("right", alt.value("width"))
     greys = alt.Color("strategy:N", scale=scale_of(NO_TEST_COLOURS), legend=None)
     layers.append(lines.mark_rule(strokeDash=[5, 4], strokeWidth=1.5).encode(greys))
-    layers.append(lines.mark_text(align="right", dy=-8, fontSize=12).encode(x=alt.value("width"), text="strategy:N"))
+    layers.append(
+        lines.mark_text(align=side, dx=4 if side == "left" else 0, dy=-8, fontSize=12).encode(x=edge, text="strategy:N")
+    )
     peak = alt.Chart(summary[(summary.strategy == marker) & np.isfinite(summary.threshold)]).encode(x, y("gain:Q"))
     layers.append(peak.mark_point(filled=True, size=90, color=INK, opacity=1).encode(tooltip=["rule:N", tips[1]]))
     return alt.layer(*layers)
@@ -56,12 +59,16 @@ def utility_chart(decision: Decision, zoom: bool = True) -> Any:
     shown = summary[summary.gain >= low]
     charts = [_utility_panel(decision, marker, band, y, shown) for marker, band in bands.items()]
     best = {
-        row.strategy: f"{row.strategy}: {amount(row.gain, unit)} at best, treating {row.rule.removeprefix(row.strategy).strip()}"
+        row.strategy: f"{row.rule}: {amount(row.gain, unit)}"
         for row in summary.itertuples()
+        if np.isfinite(row.threshold)
     }
     notes = ["Bands are 90% credible intervals."] * (decision.worlds.size > 1) + decision.posterior.notes()
     return finish(
-        panels(charts, [best.get(m, m) for m in markers]), decision.strategy.advice(), decision.summary(), notes
+        panels(charts, [best.get(m, f"{m}: no useful threshold") for m in markers]),
+        decision.strategy.advice(),
+        decision.summary(),
+        notes,
     )
 
 
@@ -82,7 +89,9 @@ def strategies_chart(decision: Decision) -> Any:
     rows["shape"], rows["at"] = np.where(rows.gain < low, "triangle-left", "circle"), rows.gain.clip(low)
     title = in_unit(f"Gain per patient over {without_testing(decision).name}", unit)
     x = alt.X("at:Q", title=title).scale(domain=[low, high], nice=False)
-    base = alt.Chart(rows).encode(alt.Y("strategy:N", sort=None, title=None).axis(labelLimit=240, ticks=False))
+    base = alt.Chart(rows).encode(
+        alt.Y("strategy:N", sort=None, title=None).axis(labelLimit=240, labelPadding=10, ticks=False)
+    )
     colour = alt.Color("strategy:N", scale=scale_of(colours_of(decision)), legend=None)
     chart = alt.layer(
         base.mark_rule(strokeWidth=3, clip=True).encode(colour, x="lower:Q", x2="upper:Q"),

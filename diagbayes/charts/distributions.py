@@ -22,6 +22,7 @@ from ..validation import Floats
 
 # %% ../../nbs/charts/distributions.ipynb #65ba38d3
 _OUTCOMES = {"without disease": HEALTHY, "with disease": DISEASED}
+_END_BARS = "The first and last bars also hold everything beyond them."
 _COLOUR = alt.Color("outcome:N", title=None, scale=scale_of(_OUTCOMES))
 
 
@@ -60,7 +61,8 @@ def study_chart(study: Study) -> Any:
         ]
         charts.append(_histogram(marker, edges, shares))
     titles = [f"{marker}: {direction} is positive" for marker, direction in study.markers.items()]
-    return finish(panels(charts, titles, 200), "The markers in each outcome", study.summary(), study.notes())
+    notes = [_END_BARS, *study.notes()]
+    return finish(panels(charts, titles, 200), "The markers in each outcome", study.summary(), notes)
 
 
 @chart_for(Posterior, "distributions", default=True)
@@ -76,7 +78,9 @@ def posterior_chart(posterior: Posterior) -> Any:
         charts.append(_histogram(marker, edges, shares[::-1]))
     titles = [f"{marker}: {model.direction} is positive" for marker, model in posterior.markers.items()]
     notes = [posterior.summary(), *posterior.notes()]
-    return finish(panels(charts, titles, 200), "What the model expects of the next patient", notes[0], notes)
+    return finish(
+        panels(charts, titles, 200), "What the model expects of the next patient", notes[0], [_END_BARS, *notes]
+    )
 
 # %% ../../nbs/charts/distributions.ipynb #ae162304
 @chart_for(FitCheck, "fit", default=True)

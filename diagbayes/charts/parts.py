@@ -20,7 +20,7 @@ from ..choice.decision import Decision
 def colours_of(decision: Decision) -> dict[str, str]:
     """A colour for each strategy, with tests in the study's order whatever their rank."""
     return strategy_colours(
-        dict.fromkeys([*decision.posterior.markers, *sorted(decision.strategies), *NO_TEST_COLOURS])
+        dict.fromkeys([*decision.posterior.markers, *sorted(s.name for s in decision.contenders), *NO_TEST_COLOURS])
     )
 
 

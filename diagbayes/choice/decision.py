@@ -145,6 +145,15 @@ class Decision(Ranking, Result):
         }
         return pd.DataFrame(columns, frame.index).iloc[:, : None if self.worlds.size > 1 else -1]
 
+    @property
+    def contenders(self) -> list[Strategy]:
+        """Every strategy that might win under other costs."""
+        return list(self.strategies.values())
+
+    def again(self, posterior: Posterior | None = None, costs: Costs | None = None) -> "Decision":
+        """The same kind of decision, with the same limits, for another posterior or other costs."""
+        return decide(posterior or self.posterior, costs or self.costs, **vars(self.limits))
+
     def summary(self) -> str:
         return _verdict(self)
 

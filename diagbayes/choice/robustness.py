@@ -9,6 +9,7 @@ __all__ = ['Robustness', 'what_would_change', 'highest_price', 'WinnerMap', 'win
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,8 @@ from numpy.typing import ArrayLike
 from .decision import Decision
 from .sweep import Input, Switch, inputs, retune, span, switches
 from .worlds import winners
-from ..display import Result, amount, listing, percent
+from ..display import Result, listing, percent
+from ..threshold import narrow
 from ..validation import Floats, one_of
 
 # %% ../../nbs/choice/robustness.ipynb #0f774885
@@ -132,13 +134,16 @@ def what_would_change(decision: Decision, ranges: Mapping[str, ArrayLike] | None
 def highest_price(decision: Decision, marker: str) -> float:
     """The price of `marker` above which it is not worth buying; 0 if it is not worth having even free."""
     decision.posterior.predictive(marker)
-    users = {
-        name: s.performance.tested[marker] for name, s in decision.strategies.items() if marker in s.performance.tested
-    }
-    rival = max((u for name, u in decision.expected_utilities.items() if name not in users), default=-np.inf)
-    shares = {name: well + decision.prevalence * (ill - well) for name, (ill, well) in users.items()}
-    leads = [(decision.expected_utilities[name] - rival) / share for name, share in shares.items() if share > 0]
-    return float(max(0, decision.costs.price(marker) + max(leads, default=-np.inf)))
+    utilities = decision.costs.utilities
+
+    def bought(prices: Floats) -> Any:
+        strategies, values = retune(decision, {f"price of {marker}": prices})
+        used = [np.broadcast_to(sum(s.performance.tested.get(marker, (0, 0))) > 0, prices.shape) for s in strategies]
+        return np.take_along_axis(np.array(used), winners(values)[None], axis=0)[0]
+
+    dearest = 2 * (abs(utilities.benefit) + utilities.harm + sum(decision.costs.expected.tests.values())) + 1e-300
+    free, at_any_price = bought(np.array([0, dearest]))
+    return np.inf if at_any_price else float(narrow(bought, np.zeros(1), np.array([dearest]), 15)[0]) if free else 0.0
 
 # %% ../../nbs/choice/robustness.ipynb #382c8ddd
 @dataclass(frozen=True, repr=False, eq=False)

@@ -109,6 +109,8 @@ def recorded(posterior: Posterior, marker: str, threshold: float) -> str:
         step, steps = resolution, model.sign * math.ceil(model.sign * threshold / resolution - 1e-4)
     else:
         steps = round(threshold / step)
+        if step < 1 and threshold == round(threshold):
+            step, steps = 1, round(threshold)
     decimals = max(0, -round(math.log10(step)))
     if decimals > 8 or step > 1e8:
         return amount(steps * step, digits=len(str(abs(steps))))

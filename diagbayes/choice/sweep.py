@@ -72,7 +72,7 @@ def retune(decision: Decision, changes: Mapping[str, Floats]) -> Retuned:
     prevalence = changes.get("prevalence", decision.prevalence)
     costs = decision.costs.expected.changed({name: x for name, x in changes.items() if name != "prevalence"})
     simplest_first = sorted(
-        decision.strategies.values(), key=lambda s: (len(s.performance.tested), not isinstance(s, NoTest) or s.treats)
+        decision.contenders, key=lambda s: (len(s.performance.tested), not isinstance(s, NoTest) or s.treats)
     )
     strategies = [strategy.retuned(costs, prevalence) for strategy in simplest_first]
     shape = np.broadcast_shapes(*(np.shape(x) for x in changes.values()))
