@@ -10,7 +10,7 @@ __all__ = ['Accuracy', 'Bands', 'Beta', 'ChangeModel', 'Costs', 'Decision', 'Dis
            'hip_fracture_costs', 'hip_fracture_study', 'in_sequence', 'independence_cost', 'least_significant_change',
            'likelihood_curve', 'likelihood_ratio', 'natural_frequencies', 'partial_evpi', 'plot', 'post_test',
            'post_test_probability', 'reference_change_value', 'report', 'roc', 'score_threshold', 'sweep',
-           'value_of_study', 'wait_test_treat', 'what_would_change', 'winner_map']
+           'value_of_study', 'wait_test_treat', 'what_would_change', 'winner_map', 'workbench']
 
 # %% ../nbs/api.ipynb #011853e0
 from .accuracy import Accuracy
@@ -36,6 +36,7 @@ from .choice.sweep import sweep
 from .costs import Costs, DiseaseCost
 from .estimate import Estimate
 from .explore.open import explore
+from .explore.workbench import workbench
 from .models.checks import check_fit
 from .models.custom import from_pymc
 from .models.fit import fit
@@ -104,4 +105,5 @@ _all_ = [
     "wait_test_treat",
     "what_would_change",
     "winner_map",
+    "workbench",
 ]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import nbformat
 import yaml
-from contents import Section, sections_of
+from contents import Section, cards, sections_of
 from execute import ROOT, outputs_of
 from pages import RENAMED, VEGA, Page, front_matter
 
@@ -52,6 +52,7 @@ def stage_pages(nbs: Path, pages: list[Page], sections: list[Section], outputs: 
     from reference import db, reference
 
     notebooks = {page.file: page.notebook(outputs[page.path], db.__all__) for page in pages}
+    notebooks["index.ipynb"].cells.append(nbformat.v4.new_markdown_cell(cards(sections)))
     for section in sections:
         top = nbformat.v4.new_raw_cell(front_matter(title=section.title, description=section.about))
         opening = notebooks.setdefault(section.file, nbformat.v4.new_notebook(cells=[top]))

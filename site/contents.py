@@ -1,5 +1,6 @@
 """The navigation, and each section's list of pages, from contents.yml."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -23,11 +24,7 @@ class Section:
 
     def listing(self) -> str:
         """A card for each page, in Markdown."""
-        parts = []
-        for group, pages in self.groups.items():
-            cards = "\n".join(f"- [{page.title}](/{page.file}) {page.about}" for page in pages)
-            parts.append(f"## {group}\n\n" * bool(group) + f"::: cards\n{cards}\n:::")
-        return "\n\n".join(parts)
+        return "\n\n".join(f"## {group}\n\n" * bool(group) + cards(pages) for group, pages in self.groups.items())
 
     def sidebar(self) -> dict:
         contents: list[dict] = [{"text": "Overview", "href": self.file}]
@@ -36,6 +33,11 @@ class Section:
             contents += [{"section": group, "contents": links}] if group else links
         folded = len(self.groups) > 2
         return {"id": self.folder, "title": self.title, "collapse-level": 1 if folded else 2, "contents": contents}
+
+
+def cards(targets: Iterable[Page | Section]) -> str:
+    """A grid of links in Markdown, each with its line of description."""
+    return "\n".join(["::: cards", *(f"- [{to.title}](/{to.file}) {to.about}" for to in targets), ":::"])
 
 
 def sections_of(pages: list[Page]) -> list[Section]:

@@ -46,5 +46,8 @@
     Choosing a test: [choice/strategy, choice/decision, choice/worlds, choice/limits, choice/caveats, choice/*]
     Change over time: [monitoring/lsc, monitoring/joint, monitoring/criterion, monitoring/change, monitoring/*]
     Charts: [charts/style, charts/plot, charts/*]
-    Inside the explorers: [explore/formula, explore/controls, explore/panel, explore/page, explore/explorer, explore/*]
+    Inside the explorers:
+      [explore/open, explore/formula, explore/controls, explore/panel, explore/page, explore/explorer, explore/*]
+    Inside the workbench:
+      [explore/workbench, explore/boxes, explore/questions, explore/transfer, explore/plan, explore/bench]
     Supporting code: [api, display, validation, "*"]
