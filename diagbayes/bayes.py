@@ -24,6 +24,10 @@ def bayes(prior: ArrayLike, if_diseased: ArrayLike, if_healthy: ArrayLike) -> Fl
     prior = np.asarray(prior)
     with_disease = prior * if_diseased
     total = (1 - prior) * if_healthy + with_disease
+    if not np.all(total):  # tiny chances may only have rounded to zero, and their ratio is all that matters
+        scale = np.maximum(np.maximum(if_diseased, if_healthy), 1e-300)
+        with_disease = prior * (if_diseased / scale)
+        total = (1 - prior) * (if_healthy / scale) + with_disease
     if not np.all(total):
         given = np.broadcast_to(prior, np.shape(total))[total == 0].flat[0]
         reason = {

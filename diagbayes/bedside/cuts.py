@@ -138,7 +138,8 @@ def exchange(cost_ratio: float) -> str:
 
 
 def _meaning(cut: Cut) -> str:
-    fits = "It is best" if cut.can_be_best else "Another cut beats it whatever the costs. It comes closest"
+    beaten = "Another cut beats it" + " on these patients" * bool(cut.known.patients)
+    fits = "It is best" if cut.can_be_best else f"{beaten} whatever the costs. It comes closest"
     if cut.known.prevalence is None:
         return f"{fits} if acting needs a likelihood ratio of {amount(cut.slope)}. Give prevalence= for a cost ratio."
     low, high = cut.cost_ratios

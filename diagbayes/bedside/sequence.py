@@ -121,10 +121,11 @@ def in_sequence(
     fitted `posterior`, which allows for the markers' correlation.
     """
     prior, measured = estimate("prior", prior), isinstance(values, Mapping) and isinstance(posterior, Posterior)
+    listed = isinstance(likelihood_ratios, Collection) and not isinstance(likelihood_ratios, str)
     if likelihood_ratios is None and measured and values:
         logs, corrections, notes = _measured_logs(posterior, values)
         names = [f"{name} {amount(float(value), digits=6)}" for name, value in values.items()]
-    elif values is None and posterior is None and isinstance(likelihood_ratios, Collection) and len(likelihood_ratios):
+    elif values is None and posterior is None and listed and len(likelihood_ratios):
         numbered = {f"result {i}": ratio for i, ratio in enumerate(likelihood_ratios, 1)}
         ratios = dict(likelihood_ratios) if isinstance(likelihood_ratios, Mapping | pd.Series) else numbered
         logs, corrections, notes, names = _given_logs(ratios), None, [], list(map(str, ratios))

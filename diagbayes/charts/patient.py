@@ -173,7 +173,7 @@ def icon_array(patient: PostTest, patients: int = 1000) -> Any:
     else:
         counts, names = patient.frequencies(patients), _CROWD
         ill, well = (counts[cell] for cell in (("tp", "fp") if patient.result == "positive" else ("fn", "tn")))
-        title = f"Of {ill + well:,} {patient.result} results in {patients:,} patients, {ill:,} have the condition"
+        title = f"Of {ill + well:,} who test {patient.result}, {ill:,} have the condition"
     labels = {cell: f"{counts[cell]:,} {name}" for cell, name in names.items()}
     across = 10 if patients <= 100 else 10 * round((patients / 40) ** 0.5)
     down, step = -(-patients // across), min(WIDTH / across, 28)
@@ -186,7 +186,7 @@ def icon_array(patient: PostTest, patients: int = 1000) -> Any:
     )
     colour = coloured("who", {label: OUTCOME_COLOURS[cell] for cell, label in labels.items()})
     chart = chart.encode(alt.X("column:O", axis=None), alt.Y("row:O", axis=None), colour)
-    return finish(chart, title, f"{title}.", patient.remarks)
+    return finish(chart, title, f"{title}.", [f"Each dot is one of {patients:,} patients.", *patient.remarks])
 
 # %% ../../nbs/charts/patient.ipynb #5c9e60fa
 @chart_for(InSequence, "steps")

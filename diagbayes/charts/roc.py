@@ -19,7 +19,7 @@ from ..bedside.roc import Curve, Roc
 from .patient import banded, chance_axis, coloured, diagonal, marked
 from .plot import chart_for
 from .style import INK, NO_TEST_COLOURS, finish, strategy_colours
-from ..display import amount, percent
+from ..display import amount, listing, percent
 
 # %% ../../nbs/charts/roc.ipynb #9d5d3669
 def iso_utility(cut: Cut) -> pd.DataFrame:
@@ -44,16 +44,12 @@ def _roc_chart(curves: Mapping[str, Curve], cuts: Mapping[str, Cut], labels: Map
         x, y
     )
     lead = max(cuts.values(), key=lambda cut: cut.sensitivity - min(cut.slope, 1e12) * (1 - cut.specificity))
-    side = {"align": "left", "dx": 10} if lead.specificity > 0.3 else {"align": "right", "dx": -10}
     return alt.layer(
         alt.Chart(lines).mark_line().encode(x, y, colour, order="index:Q"),
         alt.Chart(bands).mark_area(opacity=0.14).encode(x, colour, y="lower:Q", y2="upper:Q"),
         diagonal(),
         alt.Chart(iso_utility(lead)).mark_line(color=INK, strokeWidth=1.5, strokeDash=[6, 4]).encode(x, y),
         points.mark_circle(size=100, opacity=1, stroke=INK).encode(colour, tooltip="rule:N"),
-        alt.Chart(points.data.iloc[[list(cuts.values()).index(lead)]])
-        .mark_text(dy=12 if lead.sensitivity > 0.08 else -12, **side)
-        .encode(x, y, text="rule:N"),
     ).properties(width=400, height=400)
 
 # %% ../../nbs/charts/roc.ipynb #fa1c1a73
@@ -64,7 +60,10 @@ def roc_curves(result: Roc) -> Any:
     slope = amount(next(iter(result.chosen.values())).slope)
     line = "Youden's line" if result.utilities is None else "the iso-utility line"
     title = f"ROC curve of {next(iter(labels.values()))}" if len(labels) == 1 else "ROC curves"
-    notes = [f"Dashed: {line}, of slope {slope}.", *result.notes()]
+    dots = listing(
+        cut.rule if np.isfinite(cut.threshold) else f"{name}, {cut.rule}" for name, cut in result.chosen.items()
+    )
+    notes = [f"Called positive at the dots: {dots}.", f"Dashed: {line}, of slope {slope}.", *result.notes()]
     return finish(_roc_chart(result.curves, result.chosen, labels), title, result.summary(), notes)
 
 
