@@ -4,12 +4,13 @@
 
 # %% auto #0
 __all__ = ['Accuracy', 'Bands', 'Beta', 'ChangeModel', 'Costs', 'Decision', 'DiseaseCost', 'Estimate', 'Marker', 'NormalPrior',
-           'PostTest', 'Posterior', 'Study', 'Utilities', 'WaitTestTreat', 'apply_rule', 'check_fit', 'check_theorem',
-           'combine', 'credible_band', 'decide', 'decision_curve', 'dichotomising_loss', 'explore', 'fit',
-           'from_distributions', 'from_pymc', 'good_thresholds', 'highest_price', 'hip_fracture_cohort',
-           'hip_fracture_costs', 'hip_fracture_study', 'in_sequence', 'independence_cost', 'least_significant_change',
-           'likelihood_curve', 'likelihood_ratio', 'natural_frequencies', 'partial_evpi', 'plot', 'post_test',
-           'post_test_probability', 'reference_change_value', 'report', 'roc', 'score_threshold', 'sweep',
+           'PostTest', 'Posterior', 'Study', 'Utilities', 'Visits', 'WaitTestTreat', 'apply_rule', 'assess_change',
+           'check_fit', 'check_theorem', 'combine', 'compare_criteria', 'credible_band', 'decide', 'decision_curve',
+           'dichotomising_loss', 'explore', 'fit', 'fit_change', 'from_distributions', 'from_pymc', 'good_thresholds',
+           'highest_price', 'hip_fracture_cohort', 'hip_fracture_costs', 'hip_fracture_study', 'in_sequence',
+           'independence_cost', 'least_significant_change', 'likelihood_curve', 'likelihood_ratio',
+           'natural_frequencies', 'partial_evpi', 'plan_repeat', 'plot', 'post_test', 'post_test_probability',
+           'precision_study', 'reference_change_value', 'report', 'roc', 'score_threshold', 'simulate_visits', 'sweep',
            'value_of_study', 'wait_test_treat', 'what_would_change', 'winner_map', 'workbench']
 
 # %% ../nbs/api.ipynb #011853e0
@@ -44,7 +45,14 @@ from .models.normal import NormalPrior
 from .models.parametric import from_distributions
 from .models.posterior import Posterior
 from .monitoring.change import ChangeModel
+from .monitoring.comparison import compare_criteria
 from .monitoring.lsc import least_significant_change, reference_change_value
+from .monitoring.patients import assess_change
+from .monitoring.precision import precision_study
+from .monitoring.simulation import simulate_visits
+from .monitoring.uncertain import fit_change
+from .monitoring.visits import Visits
+from .monitoring.waiting import plan_repeat
 from .report import report
 from .study.examples import hip_fracture_cohort, hip_fracture_costs, hip_fracture_study
 from .study.study import Study
@@ -68,17 +76,21 @@ _all_ = [
     "Posterior",
     "Study",
     "Utilities",
+    "Visits",
     "WaitTestTreat",
     "apply_rule",
+    "assess_change",
     "check_fit",
     "check_theorem",
     "combine",
+    "compare_criteria",
     "credible_band",
     "decide",
     "decision_curve",
     "dichotomising_loss",
     "explore",
     "fit",
+    "fit_change",
     "from_distributions",
     "from_pymc",
     "good_thresholds",
@@ -93,13 +105,16 @@ _all_ = [
     "likelihood_ratio",
     "natural_frequencies",
     "partial_evpi",
+    "plan_repeat",
     "plot",
     "post_test",
     "post_test_probability",
+    "precision_study",
     "reference_change_value",
     "report",
     "roc",
     "score_threshold",
+    "simulate_visits",
     "sweep",
     "value_of_study",
     "wait_test_treat",

@@ -69,6 +69,7 @@ class _Description:
     time_unit: str = "years"
     steady: float = 1.0
     unit: str = ""
+    provenance: str = ""
 
     def __post_init__(self) -> None:
         checks: dict[str, Any] = {"mean": number, "sd": positive, "precision": positive, "steady": probability}
@@ -230,19 +231,30 @@ class ChangeModel(_Decisions, Result):
         missed = 0 if utilities is None else (worth.fn - worth.tn) * backwards
         return plain(worth.expected(shares) + missed)
 
+    def _how_common(self) -> str:
+        shares = {sign: percent(float(self.joint.real(limit, sign))) for sign, limit in self.limits.items()}
+        return (
+            f"Of all patients, {listing(f'{share} have {self.real_change(sign)}' for sign, share in shares.items())}."
+        )
+
     def summary(self) -> str:
-        words, during = (
-            self.units.words,
-            "Between visits" if self.interval is None else f"Over {self.duration(self.interval)}",
-        )
-        shares = (
-            f"{percent(float(self.joint.real(limit, sign)))} have {self.real_change(sign)}"
-            for sign, limit in self.limits.items()
-        )
+        words = self.units.words
+        during = "Between visits" if self.interval is None else f"Over {self.duration(self.interval)}"
         return (
             f"{during}, true change averages {words(self.mean, signed=True)} with an SD of {words(self.sd)}, and one "
-            f"measurement has a precision of {words(self.precision)}. Of all patients, {listing(shares)}."
+            f"measurement has a precision of {words(self.precision)}. {self._how_common()}"
         )
+
+    def sources(self) -> list[str]:
+        """Where the numbers came from, for every result and chart made from them."""
+        return [self.provenance] * bool(self.provenance)
+
+    def notes(self) -> list[str]:
+        unusual = [sign for sign, limit in self.limits.items() if sign * limit < 0 and self.direction != "both"]
+        return self.sources() + [
+            f"true_change has the opposite sign to a {SIDES[sign]}, so no change at all counts as a {SIDES[sign]}."
+            for sign in unusual
+        ]
 
     def to_frame(self) -> pd.DataFrame:
         thresholds = np.array([0.25, 0.5, 0.75, 0.9, 0.975])

@@ -1,0 +1,153 @@
+"""Monitoring on files as people keep them, and on bad input."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import diagbayes as db
+
+CHANGE = db.ChangeModel(mean=-0.01, sd=0.04, precision=0.015, true_change=-0.005, interval=2)
+PERCENT = db.ChangeModel(mean=-5, sd=30, precision=12, direction="both", true_change=20, scale="percent", interval=1)
+WORTH = db.Utilities(tp=1, fp=-3, tn=0, fn=0)
+PAIRS = pd.DataFrame(np.random.default_rng(0).normal(1, 0.03, (12, 2)), columns=["a", "b"])
+LONG = pd.DataFrame({"id": [1, 1, 2, 2], "bmd": [0.9, 0.88, 1.0, 0.0], "day": [0, 300, 0, 500]})
+
+
+def fit(table=PAIRS, **options):
+    return db.fit_change(db.Visits(table, list(table)), **{"precision": 0.01, "direction": "loss"} | options)
+
+
+REFUSALS = {
+    "sd is 0": lambda: replace(CHANGE, sd=0),
+    "sd is -0.04": lambda: replace(CHANGE, sd=-0.04),
+    "precision is 0": lambda: replace(CHANGE, precision=0),
+    "precision is -1": lambda: db.least_significant_change(-1),
+    "precision is -2": lambda: fit(precision=-2),
+    "mean is nan": lambda: replace(CHANGE, mean=np.nan),
+    "sd holds 2 values": lambda: replace(CHANGE, sd=[1, 2]),
+    "true_change holds 2 values": lambda: replace(CHANGE, true_change=(-1, 1)),
+    "rising order": lambda: replace(PERCENT, true_change=(30, -20)),
+    "Did you mean 'loss'": lambda: replace(CHANGE, direction="losses"),
+    "Did you mean 'percent'": lambda: replace(CHANGE, scale="percentage"),
+    "fall by 100%": lambda: PERCENT.probability(-100),
+    "write 0.95": lambda: db.least_significant_change(0.015, 95),
+    "number of sides 3": lambda: db.least_significant_change(0.015, sides=3),
+    "repeats is 0": lambda: db.least_significant_change(0.015, repeats=(1, 0)),
+    "within_subject is -3": lambda: db.reference_change_value(5, -3),
+    "rewards missing": lambda: CHANGE.odc(db.Utilities(tp=0, fp=-1, tn=0, fn=1)),
+    "rewards false positives": lambda: CHANGE.odc(db.Utilities(tp=1, fp=3, tn=0, fn=0)),
+    "from_threshold": lambda: CHANGE.odc(0.75),
+    "cutoff is nan": lambda: CHANGE.classification([0, np.nan]),
+    "only one visit": lambda: db.assess_change(CHANGE, [0.9]),
+    "a change needs two": lambda: db.assess_change(CHANGE, [0.9, 0.91], time=[1, 1]),
+    "observed=": lambda: db.assess_change(CHANGE, -0.03),
+    "censored": lambda: db.assess_change(PERCENT, [12, 9, "<3"]),
+    "3 results but 2 times": lambda: db.assess_change(CHANGE, [1, 2, 3], time=[0, 1]),
+    "Use db.Visits": lambda: db.assess_change(CHANGE, LONG),
+    "knows its time": lambda: db.assess_change(replace(CHANGE, interval=None), [1, 2, 3], time=[0, 1, 5]),
+    "order of each patient's rows": lambda: db.assess_change(CHANGE, db.Visits(LONG, "bmd", patient="id")),
+    "row 3, column 'bmd' holds 0": lambda: db.assess_change(PERCENT, db.Visits(LONG, "bmd", patient="id", time="day")),
+    "the model in visits": lambda: db.assess_change(fit(), [1, 2], time=["2020-01-01", "2021-01-01"]),
+    "has no interval": lambda: db.plan_repeat(replace(CHANGE, interval=None), WORTH, cost=0.1),
+    "cost is -5": lambda: db.plan_repeat(CHANGE, WORTH, cost=-5),
+    "No patient has more than one": lambda: db.precision_study(LONG, "bmd", patient="day", missing=0),
+    "identical": lambda: db.precision_study(PAIRS.assign(b=PAIRS["a"]), ["a", "b"]),
+    "names a column twice": lambda: db.precision_study(PAIRS, ["a", "A"]),
+    "at least 5": lambda: fit(PAIRS.head(4)),
+    "third or later visits": lambda: fit(precision=None),
+    "straight line": lambda: fit(PAIRS.assign(c=2 * PAIRS["b"] - PAIRS["a"]), precision=None),
+}
+
+
+@pytest.mark.parametrize("message", REFUSALS)
+def test_bad_input_gets_a_clear_message(message):
+    with pytest.raises(ValueError, match=message):
+        REFUSALS[message]()
+
+
+def test_long_and_wide_files_agree_with_unequal_repeats(tmp_path):
+    wide = pd.DataFrame({"id": ["x", "y", "z"], "a": [1.0, 2.0, 4.0], "b": [1.2, 2.3, None], "c": [1.1, None, None]})
+    wide.to_csv(tmp_path / "wide.csv", sep=";", decimal=",", index=False)
+    wide.melt("id").to_excel(tmp_path / "long.xlsx", index=False)
+    for study in (
+        db.precision_study(tmp_path / "wide.csv", ["a", "b", "c"], patient="id"),
+        db.precision_study(tmp_path / "long.xlsx", "value", patient="id"),
+    ):
+        assert study.dof == 3
+        assert_allclose(study.sd**2, (2 * 0.1**2 + 0.3**2 / 2) / 3)
+        assert_allclose((study.cv / 100) ** 2, (2 * (0.1 / 1.1) ** 2 + (0.3 / 2.15) ** 2 / 2) / 3)
+        assert "Left out, measured only once: id z." in study.notes() and len(study.visits.left_out) == 3
+
+
+def test_a_censored_result_is_neither_used_nor_hidden():
+    table = pd.DataFrame({"a": [20, "<3", 50, 9], "b": [22, "<3", 44, 8], "c": [21, "<3", 47, "<3"]})
+    study = db.precision_study(table, list(table))
+    assert study.dof == 5 and "censored result: 4 cells in rows 1 and 3" in " ".join(study.notes())
+    clinic = db.assess_change(PERCENT, db.Visits(table, list(table)))
+    assert clinic.to_frame().index.tolist() == [0, 2] and clinic.not_assessed.index.tolist() == [1, 3]
+    assert "censored" in clinic.sentence(3)
+
+
+def test_every_patient_is_accounted_for_and_the_table_is_untouched():
+    table = pd.DataFrame({"id": [30, 10, 20, 10, 40], "bmd": [0.9, 0.85, None, 0.91, 1], "t": [0, 2, 0, 0, None]})
+    before = table.copy()
+    visits = db.Visits(table, "bmd", patient="id", time="t")
+    pd.testing.assert_frame_equal(table, before)
+    table.loc[1, "bmd"] = 5
+    clinic = db.assess_change(CHANGE, visits)
+    assert_allclose(clinic.to_frame().at[10, "observed"], -0.06)
+    assert sorted(clinic.not_assessed.index) == [20, 30, 40] and "only one visit" in clinic.sentence(30)
+    assert clinic.sentence("10") == clinic.sentence(10)
+
+
+def test_dates_days_and_years_give_one_answer():
+    dates = pd.Timestamp("2020-01-25") + pd.to_timedelta([0, 400, 1461], unit="D")
+    clocks = [
+        {"time": dates},
+        {"time": dates.strftime("%d/%m/%Y")},
+        {"time": [50, 450, 1511], "time_unit": "days"},
+        {"time": np.array([0, 400, 1461]) / 365.25},
+    ]
+    found = [db.assess_change(CHANGE, db.Visits([0.9, 0.91, 0.87], **clock)).to_frame() for clock in clocks]
+    for frame in found[1:]:
+        pd.testing.assert_frame_equal(frame, found[0])
+    assert_allclose(found[0]["elapsed"], 4)
+
+
+def test_repeats_count_whether_listed_or_already_averaged():
+    listed = db.assess_change(CHANGE, [0.91, 0.89, 0.87], time=[0, 0, 2]).to_frame()
+    averaged = db.assess_change(replace(CHANGE, repeats=(2, 1)), [0.9, 0.87], time=[0, 2]).to_frame()
+    pd.testing.assert_frame_equal(listed, averaged)
+    assert_allclose(listed["least_significant"], db.least_significant_change(0.015, repeats=(2, 1)))
+    assert_allclose(listed["probability"], replace(CHANGE, repeats=(2, 1)).probability(-0.03))
+
+
+def test_a_typing_error_is_pointed_out():
+    assert "far from what the model expects" in db.assess_change(CHANGE, [0.912, 8.8]).summary()
+    assert "far from" not in db.assess_change(CHANGE, [0.912, 0.88]).summary()
+    slipped = PAIRS.assign(b=PAIRS["b"].mask(PAIRS.index == 7, 9.8))
+    assert any(note.startswith("Check row 7,") for note in db.precision_study(slipped, ["a", "b"]).notes())
+
+
+@pytest.mark.parametrize("truth", [CHANGE, PERCENT])
+def test_every_result_displays_and_draws_and_says_it_is_synthetic(truth):
+    table = db.simulate_visits(truth, 40, [0, 1, 2], baseline=5).replace({"patient": {1: "<b>x"}})
+    visits = db.Visits(table, "measured", patient="patient", time="time")
+    study = db.precision_study(db.simulate_visits(truth, 20, [0, 0], baseline=5), "measured", patient="patient")
+    fitted = db.fit_change(visits, precision=study, direction=truth.direction, scale=truth.scale)
+    clinic = db.assess_change(fitted, visits, WORTH)
+    results = [
+        study,
+        fitted,
+        db.compare_criteria(fitted.plug_in, WORTH),
+        clinic,
+        db.plan_repeat(fitted.plug_in, WORTH, cost=0.05),
+    ]
+    for result in results:
+        assert "Synthetic" in repr(result) and "nan" not in repr(result).lower().split()
+        assert "<b>" not in result._repr_html_() and not result.to_frame().isna().any(axis=None)
+    for chart in [*map(db.plot, results), db.plot(clinic, patient="<b>x")]:
+        assert "Synthetic" in " ".join(chart.to_dict()["title"]["subtitle"])
