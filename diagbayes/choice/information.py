@@ -7,7 +7,7 @@ __all__ = ['KINDS', 'beliefs', 'Options', 'Gain', 'gains_over', 'spread_of_rates
            'with_error', 'provisos', 'partial_evpi']
 
 # %% ../../nbs/choice/information.ipynb #aa8b1957
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -43,16 +43,32 @@ def _open_thresholds(test: SingleTest, slope: float) -> Floats:
     return cuts[np.sort(np.unique(np.round(model.rates(cuts), 9), axis=1, return_index=True)[1])]
 
 
-def _side_by_side(performances: Sequence[Performance]) -> Performance:
-    def joined(values: Sequence[Any]) -> Floats:
-        return np.stack(np.broadcast_arrays(*map(np.atleast_1d, values)))
+def _other_forms(decision: Decision, strategy: Strategy) -> list[Strategy]:
+    means, drawn = decision.costs.expected, decision.worlds.costs.inputs
+    steps = np.exp(np.geomspace(0.02, 3, 14))
+    scenarios = [means.changed({"disease": means.disease_total * np.r_[steps, 1 / steps]})]
+    if prices := {name: x[:40] for name, x in drawn.items() if np.ndim(x) and name.startswith("price of ")}:
+        scenarios.append(means.changed(prices))
+    return [
+        *(strategy.retuned(costs, decision.prevalence) for costs in scenarios),
+        *getattr(strategy, "variants", list)(),
+    ]
+
+
+def _stacked(performances: Sequence[Performance], columns: int) -> Performance:
+    """One performance of shape (forms, columns), from several that each hold one form or an array of them."""
+    counts = [max(1, np.size(each.sensitivity) // columns) for each in performances]
+
+    def joined(shares: Iterable[Any]) -> Floats:
+        rows = [np.reshape(share, (-1, 1)) if columns == 1 else share for share in shares]
+        return np.concatenate([np.broadcast_to(row, (n, columns)) for row, n in zip(rows, counts, strict=True)])
 
     tests = dict.fromkeys(test for each in performances for test in each.tested)
     shares = {test: [each.tested.get(test, (0.0, 0.0)) for each in performances] for test in tests}
     return Performance(
-        joined([each.sensitivity for each in performances]),
-        joined([each.false_positive_rate for each in performances]),
-        {test: (joined([ill for ill, _ in s]), joined([well for _, well in s])) for test, s in shares.items()},
+        joined(each.sensitivity for each in performances),
+        joined(each.false_positive_rate for each in performances),
+        {test: (joined(ill for ill, _ in s), joined(well for _, well in s)) for test, s in shares.items()},
     )
 
 # %% ../../nbs/choice/information.ipynb #0207cc72
@@ -66,8 +82,8 @@ class Options:
             self.rates = self.posterior.predictive(strategy.name).rates(self.thresholds)
             self.expected = self._tested(*(rate[:, None] for rate in self.rates))
         else:
-            self.variants = [strategy, *getattr(strategy, "variants", list)()]
-            self.expected = _side_by_side([variant.performance for variant in self.variants])
+            self.forms = [strategy, *(form for form in _other_forms(decision, strategy) if form is not strategy)]
+            self.expected = _stacked([form.performance for form in self.forms], 1)
 
     def _tested(self, sensitivity: Floats, false_positive_rate: Floats) -> Performance:
         return Performance(sensitivity, false_positive_rate, self.strategy.performance.tested)
@@ -75,7 +91,7 @@ class Options:
     def drawn(self) -> Performance:
         """How each form does in each posterior draw, of shape (forms, draws)."""
         if self.thresholds is None:
-            return _side_by_side([variant.performance_draws() for variant in self.variants])
+            return _stacked([form.performance_draws() for form in self.forms], self.posterior.draws)
         return self._tested(*(rate.T for rate in self.posterior.rate_draws(self.strategy.name, self.thresholds)))
 
     def best_expected(self, prevalence: Floats, costs: Costs, slopes: Floats) -> Floats:

@@ -7,6 +7,7 @@ __all__ = ['TEACHES', 'evidence', 'half_sizes', 'gains_by_size']
 
 # %% ../../nbs/choice/preposterior.ipynb #c656cb7e
 from collections.abc import Mapping
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from ..models.posterior import Posterior
 from ..validation import Floats
 
 # %% ../../nbs/choice/preposterior.ipynb #0886e80a
+_EVIDENCE: WeakKeyDictionary[Posterior, Floats] = WeakKeyDictionary()
+
+
 def evidence(posterior: Posterior) -> Floats:
     """The numbers of patients, without and with disease, that the posterior's knowledge of accuracy is worth."""
     means, variances = spread_of_rates(posterior)
@@ -25,10 +29,11 @@ def evidence(posterior: Posterior) -> Floats:
     sizes = np.array([sample.size for sample in study.samples])
     if posterior.refit is None:
         return sizes
-    doubled = posterior.refit(study.subset(np.tile(np.arange(len(study)), 2)))
-    left = spread_of_rates(doubled, posterior)[1].sum(axis=1) / np.maximum(variances.sum(axis=1), 1e-20)
-    left = left.clip(0.5, 0.9999)
-    return sizes * left / (1 - left)
+    if posterior not in _EVIDENCE:
+        doubled = posterior.refit(study.subset(np.tile(np.arange(len(study)), 2)))
+        left = spread_of_rates(doubled, posterior)[1].sum(axis=1) / np.maximum(variances.sum(axis=1), 1e-20)
+        _EVIDENCE[posterior] = sizes / (1 / left.clip(0.5, 0.9999) - 1)
+    return _EVIDENCE[posterior]
 
 # %% ../../nbs/choice/preposterior.ipynb #7f14e1ff
 #: What each design of study can teach.

@@ -78,6 +78,7 @@ class StudyValue(Result):
     def __init__(self, doubts: Doubts, design: str, case_share: float, budget: Budget | None, sizes: Any) -> None:
         self.doubts, self.decision, self.budget, self._sizes = doubts, doubts.decision, budget, sizes
         self.design, self.case_share, self.half_sizes = design, case_share, half_sizes(doubts, design, case_share)
+        self.kind = design if design in ("survey", "trial") else f"{design} study"
         self._curve = ValueCurve(doubts, self.half_sizes)
         #: The value per future patient of an endless study: the partial EVPI of what this design teaches.
         self.ceiling: float = self.evsi(np.inf)
@@ -187,8 +188,7 @@ def _table(value: StudyValue) -> pd.DataFrame:
 
 # %% ../../nbs/choice/research.ipynb #8542ced8
 def _summary(value: StudyValue) -> str:
-    unit, budget = value.decision.costs.unit, value.budget
-    kind = value.design + " study" * value.design.startswith("c")
+    unit, budget, kind = value.decision.costs.unit, value.budget, value.kind
     if not value.half_sizes:
         taught = listing(KINDS[name] for name in TEACHES[value.design])
         return f"A further {kind} would measure only what is taken as known here: {taught}."

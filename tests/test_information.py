@@ -1,0 +1,224 @@
+"""Properties of the value of information, for every kind of model and decision. All data here are simulated."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import diagbayes as db
+from diagbayes.choice.decision import Decision
+from diagbayes.choice.preposterior import TEACHES, evidence
+from diagbayes.choice.rehearsal import Recruits, enlarged
+from diagbayes.choice.strategy import SingleTest, Strategy
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+FIXED = db.Costs(tests={"a": 2, "b": 6}, treatment=100, disease=600, efficacy=0.6, unit="$")
+DOUBTFUL = FIXED.changed({"efficacy": db.Beta(12, 8), "disease": stats.gamma(20, scale=30)})
+MARKER = db.Marker(healthy=stats.norm(0, 1), diseased=stats.norm(1, 1), direction="high")
+PRICED = {"population": 200_000, "cost_per_patient": 50}
+
+
+def table(size=300):
+    rng, ill = np.random.default_rng(0), np.arange(size) % 4 == 0
+    shared = rng.normal(size=size)
+    a, b = (np.exp(way * (shift * ill + 0.6 * shared + 0.8 * rng.normal(size=size))) for way, shift in [(1, 1), (-1, 1.2)])
+    return pd.DataFrame({"ill": ill, "a": a, "b": b})
+
+
+def study(data=None, **options):
+    return db.Study(table() if data is None else data, outcome="ill", markers={"a": "high", "b": "low"}, **options)
+
+
+def decided(model="lognormal", costs=DOUBTFUL, limits=None, design="cohort", **options):
+    return db.decide(db.fit(study(design=design), model=model, draws=1000, **options), costs, **(limits or {}))
+
+
+DECISIONS = {
+    **{model: lambda m=model: decided(m) for model in ("adaptive", "empirical", "logistic", "normal", "lognormal")},
+    "plug-in": lambda: decided(method="plugin"),
+    "case-control": lambda: decided(design="case-control", prevalence=db.Beta(10, 40)),
+    "given prevalence": lambda: decided("adaptive", prevalence=0.2),
+    "given distributions": lambda: db.decide(db.from_distributions({"a": MARKER}, prevalence=db.Beta(5, 15)), DOUBTFUL),
+    "floor": lambda: decided(limits={"min_sensitivity": 0.8}),
+    "cap": lambda: decided("adaptive", limits={"max_treated": 0.1}),
+    "hopeless": lambda: decided(costs=DOUBTFUL.changed({"treatment": 400})),
+}
+
+
+@pytest.fixture(scope="module", params=DECISIONS)
+def decision(request):
+    return DECISIONS[request.param]()
+
+
+def test_parts_are_worth_no_more_than_the_whole(decision):
+    worth = db.partial_evpi(decision)
+    frame = worth.to_frame()
+    assert decision.evpi > 0
+    assert_allclose(worth["everything"], decision.evpi, rtol=5e-3)
+    assert np.all((frame.evpi >= 0) & (frame.evpi <= decision.evpi + 3 * decision.evpi_error))
+    assert np.all((frame.error > 0) == (frame.evpi > 0))
+    assert "Monte Carlo" in repr(worth) and "nan" not in repr(worth)
+
+
+@pytest.mark.parametrize("design", TEACHES)
+def test_value_rises_from_nothing_to_the_partial_evpi(decision, design):
+    value = db.value_of_study(decision, design=design, **PRICED)
+    curve = value.evsi(np.r_[0, np.geomspace(1, 1e12, 500)])
+    assert curve[0] == 0 and np.all(np.diff(curve) >= -1e-12)
+    assert_allclose([curve[-1], value.ceiling], db.partial_evpi(decision).of(*TEACHES[design]).value, 2e-3, 1e-9)
+    assert value.net_gain(value.best_size) >= (1 - 1e-5) * value.net_gain(np.arange(30_000)).max() >= 0
+    assert "nan" not in repr(value)
+
+
+def test_what_is_taken_as_known_is_worth_exactly_nothing_and_says_so():
+    worth = db.partial_evpi(decided(method="plugin"))
+    assert worth["prevalence"] == worth["accuracy"] == worth["treatment"] == 0 < worth["efficacy"]
+    assert "prevalence and accuracy" in worth.notes()[0]
+    certain = decided(method="plugin", costs=FIXED)
+    assert not db.partial_evpi(certain).to_frame().to_numpy().any()
+    value = db.value_of_study(certain, **PRICED)
+    assert value.best_size == value.ceiling == 0 and "taken as known" in value.summary()
+
+
+def test_information_is_worth_something_when_only_the_threshold_can_change():
+    known = db.from_distributions({"a": MARKER}, prevalence=db.Beta(2500, 7500))
+    choice = db.decide(known, FIXED)
+    gain = db.partial_evpi(choice).of("prevalence")
+    # A peak of curvature k whose place has variance v loses k v / 2. Here the threshold is 1/2 + log slope.
+    exact = 0.75 * 100 * stats.norm.pdf(choice.threshold) * (1 / 2500 + 1 / 7500) / 2
+    assert gain.probability_switch == 0
+    assert abs(gain.value - exact) < 3 * gain.error
+
+
+def test_the_reported_error_is_the_scatter_between_seeds():
+    values = [db.value_of_study(decided(seed=seed), **PRICED) for seed in range(16)]
+    assert 0.6 < np.std([v.evsi(300) for v in values], ddof=1) / np.mean([v.error(300) for v in values]) < 1.6
+    assert 0.5 < np.std([v.best_size for v in values], ddof=1) / np.mean([v.best_size_error for v in values]) < 2
+
+
+def test_the_unit_of_money_changes_nothing():
+    small = db.Costs(tests={"a": 2e-9, "b": 6e-9}, treatment=100e-9, disease=600e-9, efficacy=0.6)
+    usual = db.value_of_study(decided(costs=FIXED), **PRICED)
+    scaled = db.value_of_study(decided(costs=small), population=200_000, cost_per_patient=50e-9)
+    assert scaled.best_size == usual.best_size > 0
+    assert_allclose(scaled.evsi(100), 1e-9 * usual.evsi(100))
+
+
+def test_costs_and_population_move_the_best_size_as_they_should():
+    choice = decided()
+    usual = db.value_of_study(choice, **PRICED)
+    assert db.value_of_study(choice, population=2_000_000, cost_per_patient=50).best_size > usual.best_size
+    gain = usual.net_gain(usual.best_size)
+    assert db.value_of_study(choice, fixed_cost=0.99 * gain, **PRICED).best_size == usual.best_size
+    too_dear = db.value_of_study(choice, fixed_cost=1.01 * gain, **PRICED)
+    assert too_dear.best_size == 0 and "no further cohort study" in too_dear.summary()
+
+
+def test_a_firm_prior_leaves_less_for_each_new_patient_to_teach():
+    firm = db.fit(study(), model="lognormal", prior=db.NormalPrior(sd=1, patients=5000))
+    assert np.all(evidence(firm) >= [225, 75])
+    vague, sure = (db.value_of_study(decided(prevalence=p), design="survey") for p in (None, db.Beta(2500, 7500)))
+    assert vague.half_sizes == {"prevalence": 300} and sure.half_sizes == {"prevalence": 10_300}
+
+
+def test_parts_of_the_cost_of_disease_can_be_valued():
+    lost = db.DiseaseCost(money=100, qalys=stats.gamma(10, scale=0.001), willingness_to_pay=stats.gamma(10, scale=5000))
+    worth = db.partial_evpi(decided(costs=FIXED.changed({"disease": lost})))
+    assert worth["disease"] == worth["costs"] > worth["qalys"] > worth["money"] == 0
+    assert {"qalys", "willingness_to_pay"} < set(worth.to_frame().index)
+
+
+@dataclass(frozen=True, eq=False)
+class Disguised(Strategy):
+    """A single test that offers only what every strategy must."""
+
+    name: str
+    test: SingleTest
+    rule = "positive"
+
+    @property
+    def performance(self):
+        return self.test.performance
+
+    def performance_draws(self):
+        return self.test.performance_draws()
+
+    def hindsight_draws(self, slopes):
+        return self.test.hindsight_draws(slopes)
+
+    def retuned(self, costs, prevalence):
+        return self.test.retuned(costs, prevalence)
+
+
+def test_any_strategy_is_chosen_again():
+    plain = decided()
+    hidden = [Disguised(name, s) if isinstance(s, SingleTest) else s for name, s in plain.strategies.items()]
+    other = Decision(plain.posterior, plain.costs, hidden, plain.limits)
+    assert_allclose(db.partial_evpi(other).to_frame().evpi, db.partial_evpi(plain).to_frame().evpi, rtol=0.04)
+    sizes = [30, 300, 3000]
+    assert_allclose(db.value_of_study(other).evsi(sizes), db.value_of_study(plain).evsi(sizes), rtol=0.04)
+    with pytest.raises(ValueError, match="Only single tests"):
+        db.value_of_study(other).simulate(100)
+
+
+@pytest.mark.parametrize("name", ["case-control", "floor"])
+def test_simulated_studies_agree(name):
+    found = db.value_of_study(DECISIONS[name]()).simulate(300, studies=100).to_frame()
+    assert np.all(abs(found.evsi - found.evsi["fast"]) <= 3 * np.hypot(found.error, found.error["fast"]))
+    assert found.error["simulated, expected"] < found.evsi["fast"] / 4
+
+
+def test_a_simulated_study_keeps_weights_limits_and_recorded_values():
+    data = table().assign(b=lambda t: np.digitize(t.b, [0.3, 0.7, 1.5]) + 1, w=1 + np.arange(300) % 3)
+    old = study(data.assign(a=data.a.astype(object).where(data.a > 0.4, "<0.4")), weights="w")
+    recruits = Recruits(db.fit(old, draws=10), old)
+    new = enlarged(old, [recruits.enrol(0, outcome, 50, np.random.default_rng(0)) for outcome in (0, 1)])
+    assert_allclose([s.size for s in new.samples], [s.size + 50 for s in old.samples])
+    assert len(new.samples[0].censored["a"].rows) == len(old.samples[0].censored["a"].rows) > 0
+    assert set(new.values["b"]) == {1, 2, 3, 4}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"population": 1000}, "cost_per_patient="),
+        ({"fixed_cost": 5}, "population= and cost_per_patient="),
+        ({"population": -1, "cost_per_patient": 1}, "population is -1"),
+        ({"population": 10, "cost_per_patient": 0}, "cost_per_patient is 0"),
+        ({"population": [1, 2], "cost_per_patient": 1}, "Give one number"),
+        ({"design": "case control"}, "Did you mean 'case-control'"),
+        ({"case_share": 0.5}, "meets cases at the prevalence"),
+        ({"design": "trial", "case_share": 13}, "write 0.13"),
+        ({"sizes": [10, -5]}, "is -5"),
+        ({"sizes": 2.5}, "whole number"),
+        ({"sizes": []}, "sizes is empty"),
+    ],
+)
+def test_bad_input_names_the_value_and_the_fix(options, message):
+    with pytest.raises(ValueError, match=message):
+        db.value_of_study(decided(), **options)
+
+
+def test_questions_that_cannot_be_answered_are_refused():
+    choice = decided()
+    with pytest.raises(ValueError, match=r"db\.decide"):
+        db.partial_evpi(choice.posterior)
+    with pytest.raises(ValueError, match="Did you mean 'efficacy'"):
+        db.partial_evpi(choice)["efficiency"]
+    with pytest.raises(ValueError, match="population="):
+        db.plot(db.value_of_study(choice), "net gain")
+    with pytest.raises(ValueError, match="cannot be simulated"):
+        db.value_of_study(decided(method="plugin")).simulate(10)
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "plugin", "costs": FIXED}])
+def test_every_result_has_a_valid_chart(options):
+    choice = decided(**options)
+    dear = {"population": 10, "cost_per_patient": 1e4}
+    for result in [db.partial_evpi(choice), *(db.value_of_study(choice, **given) for given in ({}, PRICED, dear))]:
+        chart = db.plot(result)
+        assert chart.to_dict()["description"] == result.summary() and "NaN" not in chart.to_json()
