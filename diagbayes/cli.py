@@ -19,6 +19,7 @@ from importlib.metadata import version
 from typing import Any
 
 from .beta import Beta
+from .choice.combined import combine
 from .choice.decision import Decision, decide
 from .costs import Costs, DiseaseCost
 from .models.fit import fit
@@ -100,7 +101,7 @@ def _add_output(parser: argparse.ArgumentParser) -> None:
 
 def _add_choose(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="one row a patient: CSV, TSV, Excel, SPSS, Stata or Parquet")
-    titles = {"the study": _STUDY, "costs per patient": _COSTS, "the model": _FIT, "limits": _LIMITS}
+    titles = {"the study": _STUDY, "costs per patient": _COSTS, "the model": _FIT, "the strategies": _LIMITS}
     groups = [parser.add_argument_group(title) for title in titles]
     groups[0].add_argument(
         "--marker",
@@ -113,6 +114,7 @@ def _add_choose(parser: argparse.ArgumentParser) -> None:
     for group, options in zip(groups, titles.values(), strict=True):
         for name, settings in options.items():
             group.add_argument("--" + name.replace("_", "-"), **settings)
+    groups[3].add_argument("--combine", action="store_true", help="also rank rules that use the tests together")
     groups[1].add_argument("--unit", help="the currency, such as '$' or EUR")
     _add_output(parser)
 
@@ -158,7 +160,8 @@ def _choose(given: dict[str, Any]) -> Decision:
         model["prevalence"] = _amount("--prevalence", model["prevalence"])
         if not isinstance(model["prevalence"], float | Beta):
             raise ValueError(f"--prevalence is {given['prevalence']!r}. Write a number such as 0.05, or beta:50,950.")
-    return decide(fit(Study(given["file"], markers=markers, **study), **model), costs, **limits)
+    decision = decide(fit(Study(given["file"], markers=markers, **study), **model), costs, **limits)
+    return combine(decision) if "combine" in given else decision
 
 # %% ../nbs/cli.ipynb #7042707e
 def _finite(value: Any) -> float | None:

@@ -21,8 +21,9 @@ import pandas as pd
 from .charts.plot import plot
 from .choice.certainty import good_thresholds
 from .choice.decision import Decision
+from .choice.information import partial_evpi
 from .choice.robustness import what_would_change
-from .choice.sweep import inputs, sweep
+from .choice.sweep import sweep
 from .display import Result, amount, listing, percent
 from .models.checks import check_fit
 
@@ -39,6 +40,8 @@ def _figure(result: Any, kind: str | None = None, **options: Any) -> str:
     import vl_convert
 
     spec = plot(result, kind, **options).to_dict(validate=False)
+    # Text is measured in these fonts' widths, so a browser that chose a wider one would clip it.
+    spec["config"]["font"] = "Helvetica, Arial, Liberation Sans, sans-serif"
     image = b64encode(vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]).encode()).decode()
     return f'<figure><img alt="{escape(spec["description"])}" src="data:image/svg+xml;base64,{image}"></figure>'
 
@@ -74,30 +77,28 @@ def _certainty(decision: Decision) -> str:
     return _section(
         "How sure is this?",
         _text(doubt if decision.worlds.size > 1 else "Every input was taken as known, so no uncertainty is shown."),
+        _table(partial_evpi(decision).table()) if decision.evpi > 0 else "",
         _text(good_thresholds(decision, decision.best).summary() if single else ""),
         _figure(decision, "utility"),
     )
 
 
 def _robustness(decision: Decision) -> str:
-    tipping, disease = what_would_change(decision), sweep(decision, "disease")
+    tipping = what_would_change(decision)
     return _section(
         "What would change it?",
         _finding(tipping),
         *(_text(note, "note") for note in tipping.notes() if note not in decision.posterior.notes()),
         _figure(tipping),
-        _text(disease.summary()),
-        _figure(disease),
+        _figure(sweep(decision, "disease")),
     )
 
 # %% ../nbs/report.ipynb #f82d19fc
 def _assumed(decision: Decision) -> pd.DataFrame:
-    given, rows = {"prevalence": decision.posterior.prevalence.belief, **decision.costs.inputs}, {}
-    for name, known in inputs(decision).items():
-        if hasattr(given.get(name), "rvs"):
-            doubt = " to ".join(known.text(given[name].ppf(level)) for level in (0.05, 0.95))
-        else:
-            doubt = "taken as known" if name in given else "from its parts"
+    believed, rows = what_would_change(decision), {}
+    for name, known in believed.inputs.items():
+        ends, basis = believed.ranges[name]
+        doubt = " to ".join(map(known.text, ends)) if basis == "90% interval" else "taken as known"
         rows[known.label] = known.text(known.value), doubt
     return pd.DataFrame.from_dict(rows, orient="index", columns=["value", "90% interval"])
 
@@ -150,13 +151,13 @@ def _methods(decision: Decision) -> str:
     )
     made = f"Made on {date.today()} with {versions} and Python {platform.python_version()}."
     return _section(
-        "Methods", _text(method), _text(source, "note"), _text(f"{made} Seed {posterior.setting.seed}.", "note")
+        "Methods", _text(method), _text(source, "note"), _text(f"Seed {posterior.setting.seed}. {made}", "note")
     )
 
 # %% ../nbs/report.ipynb #c9576002
 _STYLE = """
 body { font: 16px/1.5 system-ui, Helvetica, Arial, sans-serif; color: #1F2933; background: white;
-  max-width: 48rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word; }
+  max-width: 52rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word; }
 h1 { font-size: 1.8rem; line-height: 1.2; margin-bottom: .5rem; }
 h2 { font-size: 1.25rem; margin: 2.2rem 0 .8rem; border-bottom: 1px solid #C9D0D6; break-after: avoid; }
 .advice { font-size: 1.3rem; font-weight: 600; padding: .6rem 1rem; border-left: 5px solid #1F2933;
@@ -164,7 +165,7 @@ h2 { font-size: 1.25rem; margin: 2.2rem 0 .8rem; border-bottom: 1px solid #C9D0D
 .warning { padding: .4rem 1rem; border-left: 5px solid #B88A00; background: #FDF6E3; }
 .note { font-size: .875rem; color: #4B5560; margin: .3rem 0; }
 .table { overflow-x: auto; margin: 1rem 0; }
-table { border-collapse: collapse; font-size: .925rem; font-variant-numeric: tabular-nums; }
+table { border-collapse: collapse; font-size: .85rem; font-variant-numeric: tabular-nums; }
 th, td { padding: .3rem .7rem; text-align: right; border-bottom: 1px solid #E1E6EA; }
 thead th { border-bottom: 2px solid #1F2933; vertical-align: bottom; }
 tbody th { text-align: left; padding-left: 0; }

@@ -109,6 +109,12 @@ def test_a_report_leaves_the_json_alone(run, tmp_path):
     assert status == 0 and strict(out)["strategies"][0]["treats"] in (tmp_path / "out.html").read_text("utf-8")
 
 
+def test_combined_rules_reach_the_json_and_the_report(run, tmp_path):
+    status, out, _ = run(f"{CHOOSE} --marker y low 1 --model empirical --draws 200 --combine --json --report out.html")
+    names = [row["strategy"] for row in strict(out)["strategies"]]
+    assert status == 0 and len(names) > 4 and all(name in (tmp_path / "out.html").read_text("utf-8") for name in names)
+
+
 def test_version(run):
     assert run("--version")[1].startswith("diagbayes 0.")
 
