@@ -6,12 +6,13 @@
 __all__ = ['explorer', 'example']
 
 # %% ../../nbs/explore/change.ipynb #e1323692
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..charts.style import DISEASED, MUTED, OUTCOME_COLOURS, TEST_COLOURS
+from ..charts.style import DISEASED, INK, MUTED, OUTCOME_COLOURS, strategy_colours
 from .controls import Control, by_ratio, evenly
 from .explorer import Explorer
 from .formula import lookup, pick, say, stack
@@ -45,7 +46,8 @@ def _rule(models: list[ChangeModel], cutoffs: list[Any], *at: Any) -> _Rule:
     return _Rule(lookup(cutoffs, *at, digits=5), whole_people(shown))
 
 # %% ../../nbs/explore/change.ipynb #44c74bc1
-_RULES, _COLOURS = np.array(["ODC", "LSC"]), TEST_COLOURS[:2]
+_RULES = np.array(["ODC", "LSC"])
+_COLOURS = list(strategy_colours(_RULES).values())
 _WORDS = {"tp": "found", "fn": "missed", "fp": "false alarms", "tn": "left alone"}
 
 
@@ -58,7 +60,7 @@ def _rings(model: ChangeModel, models: list[ChangeModel], which: Any) -> list[An
         true = mean + sd * radius * np.cos(turn)
         observed, true = (np.interp(z, lookup(working), reported) for z in (true + error * radius * np.sin(turn), true))
         rings.append(
-            line(observed, true, strokeWidth=1.2, strokeOpacity=0.7, tip=f"{share:.0%} of patients are inside")
+            line(observed, true, fill=INK, fillOpacity=0.13, strokeWidth=0.7, tip=f"{share:.0%} of patients are inside")
         )
     return rings
 
@@ -94,7 +96,7 @@ def _quadrants(x: Axis, y: Axis, sign: int, limit: float, odc: _Rule) -> tuple[l
 def _patient(x: Axis, sign: int, change: Control, chances: Any, threshold: Any, rules: list[_Rule]) -> Panel:
     y, hers = Axis(f"Probability of a real {SIDES[sign]}", ticks=PERCENT), chances[change.position]
     edge, far = (x.high, "right") if sign < 0 else (x.low, "left")
-    text = say("her: {p:%}", p=hers)
+    text = say("{p:%}", p=hers)
     marks = [
         rule(x.low, threshold, MUTED, x2=x.high, strokeDash=DASHED),
         *_cutoffs(x, y, rules),
@@ -102,14 +104,16 @@ def _patient(x: Axis, sign: int, change: Control, chances: Any, threshold: Any, 
         *haloed(edge, threshold, MUTED, text=say("act above {p:%}", p=threshold), align=far, dy=-9, fontSize=12),
         dot(change.value, hers, tip=text),
         *haloed(
-            x.inside(change.value, 0.25),
+            x.inside(change.value, 0.02),
             y.inside(hers, 0.06),
             text=text,
-            align="left" if sign > 0 else "right",
-            dx=10 * sign,
+            align="left" if sign < 0 else "right",
+            dx=-11 * sign,
         ),
     ]
-    return Panel("One patient", text, x, y, marks, (change,), 250)
+    return Panel(
+        "This patient", say("The probability that her change is real is {p:%}.", p=hers), x, y, marks, (change,), 250
+    )
 
 # %% ../../nbs/explore/change.ipynb #751e6c83
 def _tally(rules: list[_Rule]) -> Panel:
@@ -143,11 +147,11 @@ def _controls(model: ChangeModel, sign: int, utilities: Utilities | None, observ
     changes = evenly(min(ends), max(ends), 100)
     ratio = np.clip(stakes.harm / stakes.benefit if stakes.benefit > 0 else np.inf, 1e-9, 1e9)
     return [
-        Control("observed", "Her observed change", changes[np.isfinite(units.working(changes))], start),
-        Control("trade_off", "Finds worth one false alarm", np.r_[by_ratio(0.1, 100, 25), 39], float(ratio)),
+        Control("observed", "Observed change", changes[np.isfinite(units.working(changes))], start),
+        Control("trade_off", "A false alarm costs, in misses", np.r_[by_ratio(0.1, 100, 25), 39], float(ratio)),
         Control(
             "precision",
-            "Error of one measurement",
+            "Precision (SD)",
             by_ratio(model.precision / 3, model.precision * 3, 17),
             model.precision,
         ),
@@ -168,7 +172,12 @@ def _sentence(model: ChangeModel, sign: int, observed: Control, chance: Any, rul
 
 # %% ../../nbs/explore/change.ipynb #883e5cc6
 def explorer(
-    model: ChangeModel, utilities: Utilities | None = None, *, observed: float | None = None, side: str | None = None
+    model: ChangeModel,
+    utilities: Utilities | None = None,
+    *,
+    observed: float | None = None,
+    side: str | None = None,
+    notes: Sequence[str] = (),
 ) -> Explorer:
     """The ODC against the LSC for this model. If it watches both ways, `side` is "loss" or "gain"."""
     watched = {SIDES[sign]: sign for sign in model.limits}
@@ -198,11 +207,11 @@ def explorer(
         _patient(x, sign, change, chances, lookup(worth.treatment_threshold, ratio.position), rules),
         _tally(rules),
     ]
-    notes = [f"Only {SIDES[sign]} is shown; side= chooses."] * (len(watched) > 1) + model.notes()
+    notes = [f"Only {SIDES[sign]} is shown; side= chooses."] * (len(watched) > 1) + [*model.notes(), *notes]
     return Explorer("real change", "Is this patient's change real?", controls, sentence, panels, notes)
 
 
 def example() -> Explorer:
     """Bone density between two scans, with illustrative numbers."""
     bone = ChangeModel(mean=-0.01, sd=0.04, precision=0.015, true_change=-0.005, unit="g/cm²")
-    return explorer(bone, Utilities(tp=1, fp=-3, tn=0, fn=0))
+    return explorer(bone, Utilities(tp=1, fp=-3, tn=0, fn=0), notes=["Illustrative numbers, not from any study."])

@@ -8,6 +8,7 @@ __all__ = ['explore']
 # %% ../../nbs/explore/open.ipynb #a7f81567
 from collections.abc import Callable
 from importlib import import_module
+from inspect import signature
 from typing import Any
 
 from ..bayes import PostTest, post_test
@@ -40,7 +41,7 @@ def _itself(result: Any) -> Any:
 
 
 def _as_post_test(result: WaitTestTreat) -> PostTest:
-    prior = result.utilities.treatment_threshold if result.prior is None else result.prior
+    prior = 0.5 if result.prior in (None, 0, 1) else result.prior
     return post_test(prior, sensitivity=result.sensitivity, specificity=result.specificity)
 
 # %% ../../nbs/explore/open.ipynb #6015ae2c
@@ -77,4 +78,7 @@ def explore(result: Any, kind: str | None = None, **options: Any) -> Any:
     if kind is None and isinstance(result, Decision) and (len(result.posterior.markers) == 1 or "marker" in options):
         kind = "threshold"
     kind = one_of(f"explorer for a {type(result).__name__}:", kind or next(iter(fitting)), fitting)
-    return import_module(f"diagbayes.explore.{_MODULES[kind]}").explorer(fitting[kind](result), **options)
+    explorer = import_module(f"diagbayes.explore.{_MODULES[kind]}").explorer
+    for option in options:
+        one_of("option", option, list(signature(explorer).parameters)[1:])
+    return explorer(fitting[kind](result), **options)

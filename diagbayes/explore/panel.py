@@ -97,6 +97,8 @@ class Axis:
         domain = [float(value(self.low)), float(value(self.high))] if value else {"expr": f"{channel}_ends"}
         scale = {"type": "log" if self.log else "linear", "domain": domain, "nice": False}
         axis = {"title": self.title, "tickCount": 5, "labelOverlap": True, "labelSeparation": 6, "aria": False}
+        if channel == "y":
+            axis |= {"maxExtent": 42, "labelExpr": "abs(datum.value) < 1000 ? datum.label : format(datum.value, '~s')"}
         drawn = None if self.title is None else axis | self.ticks
         return {"field": channel, "type": "quantitative", "scale": scale, "axis": drawn}
 

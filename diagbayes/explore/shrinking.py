@@ -7,6 +7,7 @@ __all__ = ['nested_samples', 'explorer', 'example']
 
 # %% ../../nbs/explore/shrinking.ipynb #4f26743d
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ from .stakes import Stakes, gain, gain_axis, hip_fracture, leading_test
 from ..models.fit import fit
 from ..models.posterior import Posterior
 from ..study.study import Study
-from ..validation import Floats, whole
+from ..validation import Floats, probability, whole
 
 # %% ../../nbs/explore/shrinking.ipynb #a8012c5d
 def nested_samples(study: Study, seed: int = 0) -> list[Study]:
@@ -34,7 +35,8 @@ def nested_samples(study: Study, seed: int = 0) -> list[Study]:
     usable = [np.flatnonzero((study.complete & (study.diseased == state))[order]) for state in (False, True)]
     least = max(10, *(places[:3][-1] + 1 for places in usable))
     samples = []
-    for size in by_ratio(min(least, len(study)), len(study), 30)[:-1].astype(int):
+    sizes = np.union1d(by_ratio(min(least, len(study)), len(study), 30)[:-1], 100).astype(int)
+    for size in sizes[(least <= sizes) & (sizes < len(study))]:
         with suppress(ValueError):
             sample = study.subset(np.sort(order[:size]))
             if all(np.ptp(x) > 0 for group in sample.samples for x in group.values.values()):
@@ -48,6 +50,9 @@ class _Method(NamedTuple):
     judged: Any
     sensitivity: Any
     curve: Any
+
+
+_ALONG = np.linspace(0, 1, 121)
 
 
 def _gain(decision: Decision, marker: str, prevalence: Any, rates: Any) -> Any:
@@ -66,13 +71,10 @@ def _method(decision: Decision, view: MarkerView, fits: list[Posterior], prevale
     )
     curves = np.stack([model.rates(view.axis.along(_ALONG)) for model in models], axis=1)
     rates = [lookup(curve, at[-1], digits=5) for curve in curves]
-    curve = _gain(decision, name, lookup(prevalences, *at, digits=4), rates)
+    curve = _gain(decision, name, lookup(prevalences, *at, digits=3), rates)
     return _Method(
         lookup(cuts, *at[:-1], digits=5), *(lookup(t, *at, digits=5) for t in (expected, judged)), rates[0], curve
     )
-
-
-_ALONG = np.linspace(0, 1, 121)
 
 # %% ../../nbs/explore/shrinking.ipynb #68523b3d
 _NAMES, _COLOURS = np.array(["plug-in", "Bayes", "whole study"]), [TEST_COLOURS[2], TEST_COLOURS[3], MUTED]
@@ -99,7 +101,10 @@ def _utility(decision: Decision, view: MarkerView, methods: list[_Method], size:
 # %% ../../nbs/explore/shrinking.ipynb #75c62e18
 def _thresholds(view: MarkerView, methods: list[_Method], size: Control, best: float) -> Panel:
     low, high = size.values[0] * 0.95, size.values[-1] * 1.05
-    x, y = Axis("Patients in the study", low, high, True, decades(low, high)), view.axis
+    x = Axis("Patients in the study", low, high, True, decades(low, high))
+    seen, room = view.axis.inside(stack(best, *(method.thresholds for method in methods))), np.ptp(view.values) / 10
+    ends = (view.axis.low, view.axis.high) if view.axis.log else (np.min(seen) - room / 2, np.max(seen) + room)
+    y = replace(view.axis, low=ends[0], high=ends[1])
     here = stack(*(method.thresholds[size.position] for method in methods))
     described = say("The plug-in threshold is {a:#} and the Bayes threshold {b:#}.", a=here[0], b=here[1])
     marks = [
@@ -127,7 +132,7 @@ def _priors(decision: Decision, samples: list[Study], mean: float) -> tuple[list
     means = Control("prior_mean", "Prior prevalence", by_ratio(mean / 4, min(4 * mean, 0.9), 17), mean, "%")
     if samples[0].design == "case-control":
         return [means], np.full(len(samples), decision.prevalence), np.tile(means.values[:, None], len(samples))
-    weights = Control("prior_weight", "Prior's weight, in patients", np.outer(10 ** np.arange(7), [1, 2, 5]).ravel(), 1)
+    weights = Control("prior_weight", "Its weight, in patients", np.outer(10 ** np.arange(7), [1, 2, 5]).ravel(), 1)
     healthy, cases = np.array([sample.counts for sample in samples]).T
     mean_, weight = means.values[:, None, None], weights.values[:, None]
     believed = unchecked(Beta)(mean_ * weight, (1 - mean_) * weight).updated(cases, healthy).mean()
@@ -154,13 +159,14 @@ def explorer(
     model = "lognormal" if positive and not decision.posterior.model.startswith("normal") else "normal"
     sizes = np.array([len(sample) for sample in samples])
     size = Control("patients", "Patients in the study", sizes, sizes[np.abs(sizes - 100).argmin()])
-    priors, observed, believed = _priors(decision, samples, prior_mean or float(f"{decision.prevalence:.2g}"))
+    mean = probability("prior_mean", decision.prevalence if prior_mean is None else prior_mean, ends=False)
+    priors, observed, believed = _priors(decision, samples, float(mean))
     fits = [[fit(s, model=model, method=way, prevalence=0.5) for s in samples] for way in ("plugin", "exact")]
     plugin = _method(decision, view, fits[0], observed, size.position)
     bayes = _method(decision, view, fits[1], believed, *(control.position for control in (*priors, size)))
     sentence = say(
-        "From {n} patients with {cases:#} cases, plug-in treats {a} and expects to gain {a1:$} per patient; Bayes treats "
-        "{b} and expects {b1:$}. By the whole study, their rules gain {a2:$} and {b2:$}.",
+        "From {n} patients with {cases:#} cases, plug-in treats {a} and expects to gain {a1:$} per patient; "
+        "Bayes treats {b} and expects {b1:$}. By the whole study, their rules gain {a2:$} and {b2:$}.",
         decision.costs.unit,
         **{"n": size.text, "cases": pick([int(sample.diseased.sum()) for sample in samples], size.position)},
         **{"a": _choice(view, plugin.thresholds[size.position]), "a1": plugin.expected, "a2": plugin.judged},

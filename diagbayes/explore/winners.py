@@ -16,6 +16,7 @@ from ..choice.decision import Decision
 from ..choice.strategy import NoTest
 from ..choice.sweep import Input, inputs, retune
 from ..choice.worlds import winners
+from ..costs import Costs
 from .controls import Control, by_ratio
 from .explorer import Explorer
 from .formula import lookup, pick, say, stack, when
@@ -73,7 +74,7 @@ def _regions(best: Any, x: Axis, y: Axis, colours: dict[str, str], option: Any) 
 
 
 def _tint(colour: str) -> str:
-    return "#" + bytes(round(255 - 0.4 * (255 - part)) for part in bytes.fromhex(colour[1:])).hex()
+    return "#" + bytes(round(255 - 0.33 * (255 - part)) for part in bytes.fromhex(colour[1:])).hex()
 
 # %% ../../nbs/explore/winners.ipynb #31dfb700
 def _map(decision: Decision, others: list[Input], x: Axis, controls: list[Control], colours: dict[str, str]) -> Panel:
@@ -93,13 +94,14 @@ def _map(decision: Decision, others: list[Input], x: Axis, controls: list[Contro
     return Panel("The map of winners", described, x, y, marks, (disease, multiple), 260, (64, 20, 16, 44))
 
 # %% ../../nbs/explore/winners.ipynb #9ae77dea
-def _slice(x: Axis, disease: Control, gains: list[Any], colours: dict[str, str], unit: str, described: Any) -> Panel:
-    top = roomy(np.max(stack(*gains, -np.max(stack(*gains[2:], -1e-9)), -np.min(stack(*gains[2:], 0)))))
+def _slice(x: Axis, disease: Control, gains: list[Any], colours: dict[str, str], costs: Costs, described: Any) -> Panel:
+    here, names = stack(*(curve[disease.position] for curve in gains)), np.array(list(colours))
+    top = roomy(3 * np.max(stack(here, *costs.expected.tests.values(), costs.disease_total / 1e5, 1e-9)))
+    unit = costs.unit
     y, hues = (
         Axis(f"Gain per patient ({unit})" if unit else "Gain per patient", -top / 2, top * 1.1),
         list(colours.values()),
     )
-    here, names = stack(*(curve[disease.position] for curve in gains)), np.array(list(colours))
     tips = say("{name}: {gain:$}", unit, name=names, gain=here)
     marks = [
         rule(disease.value, y.low, y2=y.high, strokeWidth=1),
@@ -118,9 +120,9 @@ def _sentence(names: list[str], gains: Any, best: Any, borders: Any, disease: Co
         (lower == 0) & (upper == np.inf),
         "for every cost of disease shown",
         lower == 0,
-        say("until the cost of disease rises to about {b:$}", unit, b=upper),
+        say("for every cost of disease shown below about {b:$}", unit, b=upper),
         upper == np.inf,
-        say("until the cost of disease falls to about {a:$}", unit, a=lower),
+        say("for every cost of disease shown above about {a:$}", unit, a=lower),
         say("while the cost of disease is between about {a:$} and {b:$}", unit, a=lower, b=upper),
     )
     others = when(np.arange(len(names)) == best, -np.inf, gains)
@@ -136,7 +138,7 @@ def explorer(decision: Decision) -> Explorer:
     others = [known[name] for name in ("prevalence", "treatment", f"price of {leading_test(decision)}")]
     others, middle = [other for other in others if other.value > 0], known["disease"].value or 1
     disease = Control("disease", "Cost of disease", by_ratio(middle / 5, middle * 10, 81), middle, "$", unit)
-    option = Control("other", "The other input", [other.label for other in others], others[0].label)
+    option = Control("other", "Against", [other.label for other in others], others[0].label)
     multiple = Control("multiple", "Its value", by_ratio(0.2, 5, 41), 1)
     texts = [[other.text(value) for value in other.possible(other.value * multiple.values)] for other in others]
     multiple.text, at = lookup(texts, option.position, multiple.position), (option.position, multiple.position)
@@ -149,7 +151,10 @@ def explorer(decision: Decision) -> Explorer:
     x = Axis(
         f"Cost of disease ({unit})" if unit else "Cost of disease", low, high, True, decades(low, high, format="~s")
     )
-    panels = [_map(decision, others, x, controls, colours), _slice(x, disease, gains, colours, unit, sentence)]
+    panels = [
+        _map(decision, others, x, controls, colours),
+        _slice(x, disease, gains, colours, decision.costs, sentence),
+    ]
     notes = ["The ring marks the decision as it stands.", *decision.posterior.notes()]
     return Explorer("what would change", "What would change the decision?", controls, sentence, panels, notes)
 

@@ -1,0 +1,289 @@
+"""What the explorers say, against the package's own functions. The browser tests hold the page to the same checks."""
+
+import os
+import re
+import subprocess
+import sys
+from functools import cache
+from unittest.mock import patch
+
+import ipywidgets
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import diagbayes as db
+from diagbayes.display import amount, percent
+from diagbayes.explore.shrinking import nested_samples
+from diagbayes.explore.stakes import hip_fracture
+
+NAMES = [
+    "bayes",
+    "measured value",
+    "wait test treat",
+    "threshold",
+    "choose a test",
+    "plug-in or bayes",
+    "what would change",
+    "real change",
+]
+
+
+@pytest.fixture(autouse=True)
+def _no_front_end(monkeypatch):
+    monkeypatch.setenv("DIAGBAYES_SITE", "1")
+
+
+def shows(sentence, before, value, slack=0.0):
+    """The number after the pattern `before` is `value`, to the digits written, give or take `slack`."""
+    sign, digits = re.search(before + r"(−?)\$?([\d,]*\d(?:\.\d+)?(?:e[+-]\d+)?)", sentence).groups()
+    written = float(digits.replace(",", "")) * (-1 if sign else 1)
+    last_digit = min(1, 10 ** (np.floor(np.log10(abs(written))) - 2)) if written else 0
+    assert abs(written - value) <= 0.51 * last_digit + 1e-4 * abs(value) + slack, (sentence, before, value)
+
+
+def redecided(values):
+    posterior = db.from_distributions(hip_fracture().posterior.markers, prevalence=values["prevalence"])
+    changes = {name: value for name, value in values.items() if name not in ("prevalence", "threshold")}
+    return db.decide(posterior, db.hip_fracture_costs().changed(changes))
+
+
+def _bayes(values, sentence):
+    test = {name: values[name] for name in ("sensitivity", "specificity")}
+    people = db.natural_frequencies(values["prior"], **test)
+    ill, well = (people[cell] for cell in (("tp", "fp") if values["result"] == "positive" else ("fn", "tn")))
+    assert f"{ill + well:,} test {values['result']}, and the disease is present in {ill:,} of" in sentence
+    assert sentence.endswith(
+        f"to {percent(db.post_test_probability(values['prior'], result=values['result'], **test))}."
+    )
+
+
+def _value(values, sentence):
+    well, ill, prior = stats.norm(50, 10), stats.norm(66, 10), values["prior"]
+    ratio = ill.pdf(values["value"]) / well.pdf(values["value"])
+    test = {"sensitivity": ill.sf(values["cut"]), "specificity": well.cdf(values["cut"])}
+    result = "positive" if values["value"] >= values["cut"] else "negative"
+    shows(sentence, "likelihood ratio of ", ratio)
+    assert (
+        f"to {percent(db.post_test_probability(prior, likelihood_ratio=ratio))}. Reported only as “{result}”"
+        in sentence
+    )
+    assert sentence.endswith(f"give {percent(db.post_test_probability(prior, result=result, **test))}.")
+
+
+def _action(values, sentence):
+    stakes = db.Utilities(tp=values["benefit"], fp=-values["harm"], tn=0, fn=0)
+    test = {name: values[name] for name in ("sensitivity", "specificity", "test_cost")}
+    assert sentence == db.wait_test_treat(values["prior"], utilities=stakes, **test).summary()
+
+
+def _threshold(values, sentence):
+    decision = redecided(values)
+    here = decision.curve("neck", [values["threshold"]]).iloc[0]
+    gain = here.expected_utility - decision.expected_utilities["treat none"]
+    people = db.natural_frequencies(values["prevalence"], sensitivity=here.sensitivity, specificity=here.specificity)
+    assert (
+        f"finds {people['tp']:,} of the {people['tp'] + people['fn']:,} who are ill and treats {people['fp']:,} "
+        in sentence
+    )
+    shows(sentence, "gains " if gain >= 0 else "loses ", abs(gain))
+    loss = decision.expected_utilities["neck"] - here.expected_utility
+    if "No threshold does better" in sentence:
+        assert loss < 0.1
+    else:
+        shows(sentence, "would be ", loss, slack=0.1)
+
+
+def _choice(values, sentence):
+    decision = redecided(values)
+    if decision.best in decision.posterior.markers:
+        shows(sentence, f"^Test with {decision.best}, and treat when {decision.best} ≤ ", decision.threshold, 0.0011)
+    else:
+        assert sentence.startswith(decision.strategy.advice())
+    shows(sentence, "gains ", decision.gain, slack=0.1)
+    assert sentence.endswith(f"runner-up, {decision.runner_up}.")
+
+
+@cache
+def _samples():
+    return {len(sample): sample for sample in nested_samples(db.hip_fracture_study())}
+
+
+def _shrinking(values, sentence):
+    sample, mean, weight = _samples()[values["patients"]], values["prior_mean"], values["prior_weight"]
+    fits = {
+        ("plug-in", "rules gain "): db.fit(sample, model="lognormal", method="plugin"),
+        ("Bayes", r"rules gain \S+ and "): db.fit(
+            sample, model="lognormal", prevalence=db.Beta(mean * weight, (1 - mean) * weight)
+        ),
+    }
+    for (method, judged), posterior in fits.items():
+        decision, whole = db.decide(posterior, db.hip_fracture_costs()), hip_fracture()
+        cut, utilities = decision.strategies["neck"].threshold, decision.expected_utilities
+        if np.isfinite(cut):
+            shows(sentence, f"{method} treats neck ≤ ", cut)
+        shows(sentence, f"{method} treats .*? expects (?:to gain )?", utilities["neck"] - utilities["treat none"])
+        shows(sentence, judged, whole.curve("neck", [cut]).expected_utility[0] - whole.expected_utilities["treat none"])
+
+
+def _winners(values, sentence):
+    now = {"prevalence": hip_fracture().prevalence, "treatment": 12_000, "price of neck": 139}
+    other = values["other"].removeprefix("cost of ")
+    decision = redecided(now | {"disease": values["disease"], other: now[other] * values["multiple"]})
+    shows(sentence, f"best strategy is {decision.best}, ", decision.gain, slack=0.2)
+    borders = [switch.value for switch in db.sweep(decision, "disease", np.geomspace(47_000, 2_300_000, 30)).switches]
+    nearest = [b for b in borders if b < values["disease"]][-1:] + [b for b in borders if b > values["disease"]][:1]
+    written = [float(text.replace(",", "")) for text in re.findall(r"\$([\d,]*\d)", sentence.split("It stays")[1])]
+    np.testing.assert_allclose(written, nearest, rtol=0.01)
+
+
+def _change(values, sentence):
+    model = db.ChangeModel(mean=-0.01, sd=values["sd"], precision=values["precision"], true_change=-0.005)
+    odc, observed = model.odc(db.Utilities(tp=1, fp=-values["trade_off"], tn=0, fn=0)), values["observed"]
+    shows(sentence, "ODC needs a change below ", odc)
+    shows(sentence, "LSC one below ", model.lsc())
+    callers = ["Neither", "Only the ODC", "Only the LSC", "Both"][(observed < odc) + 2 * (observed < model.lsc())]
+    assert f"is {percent(np.clip(model.probability(observed), 1e-9, 1 - 1e-9))}. {callers}" in sentence
+
+
+def agrees_with_package(name, values, sentence):
+    """A built-in example's `sentence` says what the package says afresh at these `values`."""
+    checks = [_bayes, _value, _action, _threshold, _choice, _shrinking, _winners, _change]
+    checks[NAMES.index(name)](values, sentence)
+
+
+def wander(explorer, moves, ends=False):
+    """Put every control at a random position, or a random end, again and again."""
+    rng = np.random.default_rng(0)
+    for _ in range(moves):
+        choices = {name: c.values[[0, c.start, -1]] if ends else c.values for name, c in explorer.controls.items()}
+        explorer.values = {name: rng.choice(values).item() for name, values in choices.items()}
+        yield explorer.values
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_sentence_is_the_packages_answer(name):
+    explorer = db.explore(name)
+    agrees_with_package(name, explorer.values, explorer.sentence)
+    for values in wander(explorer, 15):
+        agrees_with_package(name, values, explorer.sentence)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_page_is_light_and_stands_alone(name):
+    explorer = db.explore(name)
+    bundle = explorer._repr_mimebundle_()
+    assert isinstance(explorer, ipywidgets.Widget) and explorer.comm is None and explorer.layout.comm is None
+    assert set(bundle) == {"text/html", "text/plain"} and len(bundle["text/html"]) < 600_000
+    assert set(re.findall(r"https?://[^/]+", bundle["text/html"])) == {"http://www.w3.org"}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_still_chart_saves(name, tmp_path):
+    explorer = db.explore(name)
+    explorer.chart().save(tmp_path / "still.svg")
+    drawn = (tmp_path / "still.svg").read_text(encoding="utf-8")
+    assert explorer.question in drawn and "NaN" not in drawn
+
+
+def decided(columns, direction="high", size=400, model="adaptive", costs=None, **limits):
+    """A decision on made-up patients, whose markers are these functions of one noisy signal."""
+    rng = np.random.default_rng(1)
+    ill = rng.random(size) < 0.25
+    frame = pd.DataFrame({name: made(rng.normal(1.5 * ill)) for name, made in columns.items()}).assign(ill=ill)
+    study = db.Study(frame, outcome="ill", markers=dict.fromkeys(columns, direction))
+    prices = {"tests": dict.fromkeys(columns, 5), "treatment": 100, "disease": 1000, "efficacy": 0.5} | (costs or {})
+    return db.decide(db.fit(study, model=model), db.Costs(**prices), **limits)
+
+
+def awkward_results():
+    """Results that no built-in example resembles, each with the explorers that fit it."""
+    kinds = ("threshold", "choose a test", "what would change", "plug-in or bayes", "measured value")
+    plain, fair = {"a": np.asarray, "b": np.exp}, {"sensitivity": 0.9, "specificity": 0.8}
+    perfect, free = {"sensitivity": 1, "specificity": 1}, {"tests": {"a": 0, "b": 0}, "treatment": 0}
+    change = {"mean": -1, "sd": 4, "precision": 1.5}
+    return {
+        "score": (lambda: decided({"score": lambda z: np.clip(z.round(), 0, 4)}), *kinds),
+        "yes or no": (lambda: decided({"sign": lambda z: 1.0 * (z > 1)}, model="empirical"), *kinds),
+        "skewed": (lambda: decided({"ck": lambda z: np.exp(2 * z), "zeros": lambda z: z.clip(0) ** 3}), *kinds),
+        "low and tiny": (lambda: decided({"x": lambda z: -1e-9 * z}, "low", model="normal"), *kinds),
+        "never pays": (lambda: decided(plain, costs={"efficacy": 0.05}), *kinds[:4]),
+        "all free": (lambda: decided(plain, costs=free), *kinds[:4]),
+        "limits": (lambda: decided(plain, min_sensitivity=0.95), *kinds[:3]),
+        "perfect test": (lambda: db.post_test(0.3, **perfect), "bayes"),
+        "certain": (lambda: db.post_test(0, **fair), "bayes"),
+        "ratio alone": (lambda: db.post_test(0.3, likelihood_ratio=np.inf), "bayes"),
+        "harmless": (
+            lambda: db.wait_test_treat(utilities=db.Utilities(tp=1, fp=0, tn=0, fn=0), **perfect),
+            None,
+            "bayes",
+        ),
+        "useless": (lambda: db.wait_test_treat(utilities=db.Utilities(tp=-1, fp=-3, tn=0, fn=0), **fair), None),
+        "per cent": (lambda: db.ChangeModel(**change, scale="percent", direction="both", true_change=3), None),
+        "gain": (lambda: db.ChangeModel(**change, direction="gain"), None),
+    }
+
+
+@pytest.mark.parametrize("case", awkward_results())
+def test_awkward_results_never_show_nan(case):
+    make, *kinds = awkward_results()[case]
+    for explorer in (db.explore(make(), kind) for kind in kinds):
+        for values in wander(explorer, 8, ends=True):
+            value = explorer._worked_out()
+            drawn = repr([(value(panel.description), panel.spec(value)) for panel in explorer._panels])
+            assert not re.findall(r".{40}\b(?:nan|inf)\b", drawn + explorer.sentence), (explorer.name, values)
+
+
+@pytest.mark.parametrize("case", ["score", "yes or no", "skewed", "low and tiny", "never pays", "all free", "limits"])
+def test_it_opens_on_the_users_decision(case):
+    decision = awkward_results()[case][0]()
+    gain = f" This gains {amount(decision.gain)} per patient" if decision.gain > 1e-9 else ""
+    assert db.explore(decision, "choose a test").sentence.startswith(decision.strategy.advice() + gain)
+    assert f"best strategy is {decision.best}," in db.explore(decision, "what would change").sentence
+
+
+def test_a_page_carries_summaries_and_not_patients():
+    small, large = (db.explore(decided({"x": np.exp}, size=size))._repr_mimebundle_() for size in (2000, 200_000))
+    assert len(large["text/html"]) < 1.5 * len(small["text/html"])
+
+
+def test_moving_a_cost_never_calls_the_model():
+    decision = decided({"a": np.asarray, "b": np.exp})
+    explorer = db.explore(decision)
+    opening = explorer.sentence
+    with patch.object(type(decision.posterior.predictive("a")), "rates", side_effect=AssertionError):
+        explorer.values = {"treatment": 300}
+        assert explorer.sentence != opening
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: db.explore("treshold"), "Did you mean 'threshold'"),
+        (lambda: db.explore("bayes", "threshold"), "takes no options"),
+        (lambda: db.explore([1, 2]), "no explorer for a list"),
+        (lambda: db.explore(hip_fracture(), "real change"), "Choose from: 'choose a test'"),
+        (lambda: db.explore(hip_fracture(), marker="nek"), "Did you mean 'neck'"),
+        (lambda: db.explore(hip_fracture(), "threshold", markr="neck"), "Did you mean 'marker'"),
+        (lambda: db.explore(redecided({"prevalence": 0.1}), "plug-in or bayes"), "no study to shrink"),
+        (lambda: db.explore(hip_fracture(), "plug-in or bayes", prior_mean=5), "write 0.05"),
+        (lambda: setattr(db.explore("bayes"), "values", {"prior": 35}), "prior is 35"),
+    ],
+)
+def test_bad_input_names_the_fix(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_altair_is_loaded_late_and_left_as_it_was():
+    script = """
+import sys, diagbayes as db
+assert not {"altair", "ipywidgets", "anywidget"} & set(sys.modules)
+import altair as alt
+settings = lambda: (alt.theme.active, alt.renderers.active, alt.data_transformers.active, alt.JupyterChart._is_offline)
+before = settings()
+assert "application/vnd.jupyter.widget-view+json" in db.explore("bayes")._repr_mimebundle_()[0]
+assert settings() == before and callable(db.explore)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | {"DIAGBAYES_SITE": ""})
