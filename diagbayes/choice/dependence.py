@@ -88,7 +88,8 @@ class Dependence:
         _, first, copies = np.unique(patient, return_index=True, return_counts=True)
         some = rng.permutation(np.argsort(first))[:1024]
         smoothing = best_smoothing(scores[:, first[some]], copies[some].astype(float)) if len(some) >= 10 else 1.0
-        return cls(as_correlation(np.cov(scores)), smoothing * (len(some) / len(first)) ** 0.25, scores)
+        smoothing *= (1 if smoothing == 1 else 0.4) * (len(some) / len(first)) ** 0.25
+        return cls(as_correlation(np.cov(scores)), smoothing, scores)
 
     def points(self, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Evenly spread normal scores of shape (markers, points), and their shares of the outcome."""
