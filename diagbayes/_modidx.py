@@ -1471,7 +1471,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                         'diagbayes/explore/markers.py')},
             'diagbayes.explore.open': { 'diagbayes.explore.open._as_post_test': ( 'explore/open.html#_as_post_test',
                                                                                   'diagbayes/explore/open.py'),
-                                        'diagbayes.explore.open._itself': ('explore/open.html#_itself', 'diagbayes/explore/open.py'),
+                                        'diagbayes.explore.open._resolved': ('explore/open.html#_resolved', 'diagbayes/explore/open.py'),
                                         'diagbayes.explore.open.explore': ('explore/open.html#explore', 'diagbayes/explore/open.py')},
             'diagbayes.explore.panel': { 'diagbayes.explore.panel.Axis': ('explore/panel.html#axis', 'diagbayes/explore/panel.py'),
                                          'diagbayes.explore.panel.Axis.along': ( 'explore/panel.html#axis.along',

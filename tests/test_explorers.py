@@ -243,6 +243,18 @@ def test_it_opens_on_the_users_decision(case):
     assert f"best strategy is {decision.best}," in db.explore(decision, "what would change").sentence
 
 
+def test_results_made_from_others_open_with_their_own_settings():
+    change, cautious = db.ChangeModel(mean=-1, sd=4, precision=1.5), db.Utilities(tp=1, fp=-7, tn=0, fn=0)
+    sentence = db.explore(db.compare_criteria(change, cautious, confidence=0.8)).sentence
+    shows(sentence, "ODC needs a change below ", change.odc(cautious))
+    shows(sentence, "LSC one below ", change.lsc(0.8))
+    assert db.explore(db.Accuracy(tp=670, fp=202, fn=74, tn=640)).sentence.endswith(f"to {percent(670 / 872)}.")
+    assert db.explore(db.sweep(hip_fracture())).name == "what would change"
+    assert db.explore(db.hip_fracture_study(), marker="neck").name == "measured value"
+    combined = db.combine(decided({"a": np.asarray, "b": np.exp}))
+    assert combined.best not in ("a", "b") and f"best strategy is {combined.best}," in db.explore(combined).sentence
+
+
 def test_a_page_carries_summaries_and_not_patients():
     small, large = (db.explore(decided({"x": np.exp}, size=size))._repr_mimebundle_() for size in (2000, 200_000))
     assert len(large["text/html"]) < 1.5 * len(small["text/html"])

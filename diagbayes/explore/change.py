@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..charts.parts import in_unit
 from ..charts.style import DISEASED, INK, MUTED, OUTCOME_COLOURS, strategy_colours
 from .controls import Control, by_ratio, evenly
 from .explorer import Explorer
@@ -145,7 +146,7 @@ def _controls(model: ChangeModel, sign: int, utilities: Utilities | None, observ
         units.reported(model.limits[sign]),
     ]
     changes = evenly(min(ends), max(ends), 100)
-    ratio = np.clip(stakes.harm / stakes.benefit if stakes.benefit > 0 else np.inf, 1e-9, 1e9)
+    ratio = np.clip(stakes.harm / stakes.benefit if stakes.benefit > 0 else np.inf, 0, 1e9)
     return [
         Control("observed", "Observed change", changes[np.isfinite(units.working(changes))], start),
         Control("trade_off", "A false alarm costs, in misses", np.r_[by_ratio(0.1, 100, 25), 39], float(ratio)),
@@ -177,9 +178,14 @@ def explorer(
     *,
     observed: float | None = None,
     side: str | None = None,
+    confidence: float = 0.95,
+    sides: int = 2,
     notes: Sequence[str] = (),
 ) -> Explorer:
-    """The ODC against the LSC for this model. If it watches both ways, `side` is "loss" or "gain"."""
+    """The ODC against the LSC for this model. If it watches both ways, `side` is "loss" or "gain".
+
+    `observed` is one patient's change. `confidence` and `sides` define the LSC.
+    """
     watched = {SIDES[sign]: sign for sign in model.limits}
     sign = watched[one_of("side", side or next(iter(watched)), watched)]
     change, ratio, precision, sd = controls = _controls(model, sign, utilities, observed)
@@ -187,14 +193,12 @@ def explorer(
     worth = Utilities(tp=1, fp=-ratio.values, tn=0, fn=0)
     rules = [
         _rule(models, [each.odc(worth) for each in models], which, ratio.position),
-        _rule(models, [each.lsc() for each in models], which),
+        _rule(models, [each.lsc(confidence, sides=sides) for each in models], which),
     ]
     chances = lookup(np.round([each.probability(change.values) for each in models], 6).clip(1e-6, 1 - 1e-6), which)
     unit = "%" if model.scale == "percent" else model.unit
     sentence = _sentence(model, sign, change, chances[change.position], rules, unit)
-    x, y = (
-        Axis(f"{kind} change" + f" ({unit})" * bool(unit), *change.values[[0, -1]]) for kind in ("Observed", "True")
-    )
+    x, y = (Axis(in_unit(f"{kind} change", unit), *change.values[[0, -1]]) for kind in ("Observed", "True"))
     limit = float(model.units.reported(model.limits[sign]))
     shades, counts = _quadrants(x, y, sign, limit, rules[0])
     her = rule(change.value, y.along(0.09), y2=y.along(0.91), strokeDash=DASHED, tip="This patient")

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..charts.parts import in_unit
 from ..charts.style import INK, NO_TEST_COLOURS, strategy_colours
 from ..choice.decision import Decision
 from ..choice.strategy import TREAT_ALL, TREAT_NONE
@@ -59,9 +60,7 @@ def _ledger(stakes: Stakes, bests: dict[str, Best], prices: list[Any]) -> Panel:
     worth, price = np.maximum(gross - np.maximum(stakes.gain(1, 1), 0), 0), stack(*prices)
     worth = when(worth < 1e-9 * abs(stakes.gain(1, 0)), 0, worth)
     texts = say("{name}: worth {worth:$}, costs {price:$}", stakes.unit, name=names, worth=worth, price=price)
-    x = Axis(
-        f"Per patient ({stakes.unit})" if stakes.unit else "Per patient", 0, roomy(np.max(stack(worth, price, 1e-9)))
-    )
+    x = Axis(in_unit("Per patient", stakes.unit), 0, roomy(np.max(stack(worth, price, 1e-9))))
     marks = [
         box(0, rows - 0.16, colours, x2=worth, y2=rows + 0.16, fillOpacity=0.85, tip=texts),
         rule(price, rows - 0.24, INK, y2=rows + 0.24, strokeWidth=4, clip=False, tip="Its price"),

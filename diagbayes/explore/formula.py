@@ -209,7 +209,8 @@ function amount(value, unit, digits) {
     : size && !(size >= 1e-6 && size < 1e15)
       ? size.toExponential(digits - 1).replace(/\.?0*e/, "e").replace(/([+-])(\d)$/, "$10$2")
       : fixed(size, decimalsFor(size, digits)).replace(/(\.\d*?)0+$/, "$1").replace(/\.$/, "");
-  text = /\p{L}$/u.test(unit) ? `${text} ${unit}` : unit + text;
+  if (/\p{L}$/u.test(unit)) text = `${text} ${unit}`;
+  else if (unit) text = unit + (/\.\d$/.test(text) ? fixed(size, 2) : text);
   return (value < 0 ? "−" : "") + text;
 }
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ..charts.parts import in_unit
 from ..charts.style import DISEASED, HEALTHY, strategy_colours
 from ..choice.strategy import recorded
 from .controls import Control, by_ratio, evenly
@@ -55,7 +56,7 @@ class MarkerView:
         self.values = self.values[self.values > 0] if log else self.values
         margin = 0 if log else self.step / 2
         low, high = min(low, self.values[0]) - margin, max(high, self.values[-1]) + margin
-        self.axis = Axis(f"{name} ({unit})" if unit else name, low, high, log, decades(low, high) if log else {})
+        self.axis = Axis(in_unit(name, unit), low, high, log, decades(low, high) if log else {})
 
     def _below(self, points: Floats) -> Floats:
         rates = np.array(self.model.rates(points))

@@ -11,14 +11,20 @@ from importlib import import_module
 from inspect import signature
 from typing import Any
 
+from ..accuracy import Accuracy
 from ..bayes import PostTest, post_test
 from ..bedside.action import WaitTestTreat
 from ..choice.decision import Decision
+from ..choice.robustness import Robustness, WinnerMap
+from ..choice.strategy import NoTest, SingleTest
+from ..choice.sweep import Sweep
 from ..display import listing
 from ..models.fit import fit
 from ..models.parametric import from_distributions
 from ..models.posterior import Posterior
 from ..monitoring.change import ChangeModel
+from ..monitoring.comparison import Comparison
+from ..monitoring.patients import Assessment
 from ..study.study import Study
 from ..threshold import MarkerModel
 from ..validation import one_of
@@ -35,28 +41,40 @@ _MODULES = {
     "real change": "change",
 }
 
+# %% ../../nbs/explore/open.ipynb #393565db
+def _resolved(result: Any) -> tuple[Any, str | None, dict[str, Any]]:
+    """The result that an explorer takes, the explorer to prefer, and the options that `result` implies."""
+    if isinstance(result, Sweep | WinnerMap | Robustness):
+        return result.decision, "what would change", {}
+    if isinstance(result, Comparison | Assessment):
+        return result.change, None, {name: getattr(result, name) for name in ("utilities", "confidence", "sides")}
+    if isinstance(result, Accuracy):
+        seen = (result.tp + result.fn) / (result.tp + result.fn + result.fp + result.tn)
+        return result.post_test(seen if result.prevalence is None else result.prevalence), None, {}
+    if isinstance(result, Study):
+        return fit(result, prevalence=0.1 if result.design == "case-control" else None), None, {}
+    if isinstance(result, MarkerModel):
+        return from_distributions({"marker": result}, prevalence=0.1), None, {}
+    if isinstance(result, Decision) and not isinstance(result.strategy, SingleTest | NoTest):
+        return result, "what would change", {}
+    return result, "threshold" if isinstance(result, Decision) and len(result.posterior.markers) == 1 else None, {}
 
-def _itself(result: Any) -> Any:
-    return result
-
-
+# %% ../../nbs/explore/open.ipynb #166b4aa2
 def _as_post_test(result: WaitTestTreat) -> PostTest:
     prior = 0.5 if result.prior in (None, 0, 1) else result.prior
     return post_test(prior, sensitivity=result.sensitivity, specificity=result.specificity)
 
-# %% ../../nbs/explore/open.ipynb #6015ae2c
-_FITS: dict[type, dict[str, Callable[[Any], Any]]] = {
-    PostTest: {"bayes": _itself},
-    WaitTestTreat: {"wait test treat": _itself, "bayes": _as_post_test},
-    Decision: dict.fromkeys(["choose a test", "threshold", "plug-in or bayes", "what would change"], _itself)
+
+_FITS: dict[type, dict[str, Callable[[Any], Any] | None]] = {
+    PostTest: {"bayes": None},
+    WaitTestTreat: {"wait test treat": None, "bayes": _as_post_test},
+    Decision: dict.fromkeys(["choose a test", "threshold", "plug-in or bayes", "what would change"])
     | {"measured value": lambda decision: decision.posterior},
-    Posterior: {"measured value": _itself},
-    Study: {"measured value": lambda study: fit(study, prevalence=0.1 if study.design == "case-control" else None)},
-    MarkerModel: {"measured value": lambda marker: from_distributions({"marker": marker}, prevalence=0.1)},
-    ChangeModel: {"real change": _itself},
+    Posterior: {"measured value": None},
+    ChangeModel: {"real change": None},
 }
 
-# %% ../../nbs/explore/open.ipynb #393565db
+# %% ../../nbs/explore/open.ipynb #42eb3fe1
 def explore(result: Any, kind: str | None = None, **options: Any) -> Any:
     """An interactive explorer of `result`, as an ipywidgets widget. `kind` picks another explorer that fits it.
 
@@ -69,16 +87,17 @@ def explore(result: Any, kind: str | None = None, **options: Any) -> Any:
         if kind is not None or options:
             raise ValueError(f"{result!r} opens a built-in example, which takes no options. Pass your result first.")
         return import_module(f"diagbayes.explore.{module}").example()
+    result, preferred, implied = _resolved(result)
     fitting = next((_FITS[base] for base in type(result).__mro__ if base in _FITS), None)
     if fitting is None:
         raise ValueError(
             f"There is no explorer for a {type(result).__name__}. Pass a result, such as db.decide(...), "
             f"or one of the names {listing(map(repr, _MODULES), 'or')}."
         )
-    if kind is None and isinstance(result, Decision) and (len(result.posterior.markers) == 1 or "marker" in options):
-        kind = "threshold"
-    kind = one_of(f"explorer for a {type(result).__name__}:", kind or next(iter(fitting)), fitting)
+    preferred = "threshold" if "marker" in options and "threshold" in fitting else preferred
+    kind = one_of("explorer", kind or preferred or next(iter(fitting)), fitting)
     explorer = import_module(f"diagbayes.explore.{_MODULES[kind]}").explorer
     for option in options:
         one_of("option", option, list(signature(explorer).parameters)[1:])
-    return explorer(fitting[kind](result), **options)
+    convert = fitting[kind]
+    return explorer(convert(result) if convert else result, **implied | options)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..charts.parts import in_unit
 from ..charts.style import NO_TEST_COLOURS
 from ..choice.decision import Decision, decide
 from ..choice.strategy import NoTest, SingleTest, condition
@@ -123,7 +124,7 @@ def gain_axis(top: Any, lead: Any, unit: str) -> Axis:
     """An axis for gains that peak at `top`, where the differences that matter are about `lead`."""
     step = roomy(np.maximum(lead, 1e-9)) / 2
     high = (np.rint(top / step) + 1) * step
-    return Axis(f"Gain per patient ({unit})" if unit else "Gain per patient", high - 5 * step, high)
+    return Axis(in_unit("Gain per patient", unit), high - 5 * step, high)
 
 
 def no_test_lines(x: Axis, y: Axis, everyone: Any) -> list[Mark]:

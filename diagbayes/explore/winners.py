@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from ..charts.style import MUTED, strategy_colours
+from ..charts.parts import colours_of, in_unit
+from ..charts.style import MUTED
 from ..choice.decision import Decision
 from ..choice.strategy import NoTest
 from ..choice.sweep import Input, inputs, retune
@@ -98,10 +99,7 @@ def _slice(x: Axis, disease: Control, gains: list[Any], colours: dict[str, str],
     here, names = stack(*(curve[disease.position] for curve in gains)), np.array(list(colours))
     top = roomy(3 * np.max(stack(here, *costs.expected.tests.values(), costs.disease_total / 1e5, 1e-9)))
     unit = costs.unit
-    y, hues = (
-        Axis(f"Gain per patient ({unit})" if unit else "Gain per patient", -top / 2, top * 1.1),
-        list(colours.values()),
-    )
+    y, hues = Axis(in_unit("Gain per patient", unit), -top / 2, top * 1.1), list(colours.values())
     tips = say("{name}: {gain:$}", unit, name=names, gain=here)
     marks = [
         rule(disease.value, y.low, y2=y.high, strokeWidth=1),
@@ -146,11 +144,9 @@ def explorer(decision: Decision) -> Explorer:
     gains, borders = [lookup(part, *at, digits=5) for part in table], _borders(disease.values, table, best)
     here, winner = stack(*(curve[disease.position] for curve in gains)), lookup(best, *at, disease.position)
     sentence = _sentence(names, here, winner, lookup(borders, *at, digits=3), disease, unit)
-    hues = strategy_colours(dict.fromkeys([*decision.posterior.markers, *names]))
+    hues = colours_of(decision)
     colours, controls, (low, high) = {n: hues[n] for n in names}, [disease, option, multiple], disease.values[[0, -1]]
-    x = Axis(
-        f"Cost of disease ({unit})" if unit else "Cost of disease", low, high, True, decades(low, high, format="~s")
-    )
+    x = Axis(in_unit("Cost of disease", unit), low, high, True, decades(low, high, format="~s"))
     panels = [
         _map(decision, others, x, controls, colours),
         _slice(x, disease, gains, colours, decision.costs, sentence),
