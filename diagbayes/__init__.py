@@ -6,13 +6,13 @@
 __all__ = ['Accuracy', 'Bands', 'Beta', 'ChangeModel', 'Costs', 'Decision', 'DiseaseCost', 'Estimate', 'Marker', 'NormalPrior',
            'PostTest', 'Posterior', 'Study', 'Utilities', 'Visits', 'WaitTestTreat', 'apply_rule', 'assess_change',
            'break_even', 'by_subgroup', 'check_fit', 'check_theorem', 'combine', 'compare_criteria', 'credible_band',
-           'decide', 'decision_curve', 'dichotomising_loss', 'explore', 'fit', 'fit_change', 'from_distributions',
-           'from_pymc', 'good_thresholds', 'highest_price', 'hip_fracture_cohort', 'hip_fracture_costs',
-           'hip_fracture_study', 'in_sequence', 'independence_cost', 'least_significant_change', 'likelihood_curve',
-           'likelihood_ratio', 'natural_frequencies', 'partial_evpi', 'plan_repeat', 'plot', 'post_test',
-           'post_test_probability', 'precision_study', 'reference_change_value', 'report', 'risk_averse', 'roc',
-           'score_threshold', 'simulate_visits', 'sweep', 'value_of_study', 'wait_test_treat', 'what_would_change',
-           'winner_map', 'workbench']
+           'cross_validate', 'decide', 'decision_curve', 'dichotomising_loss', 'explore', 'fit', 'fit_change',
+           'from_distributions', 'from_pymc', 'good_thresholds', 'highest_price', 'hip_fracture_cohort',
+           'hip_fracture_costs', 'hip_fracture_study', 'in_sequence', 'independence_cost', 'least_significant_change',
+           'likelihood_curve', 'likelihood_ratio', 'natural_frequencies', 'partial_evpi', 'plan_repeat', 'plot',
+           'post_test', 'post_test_probability', 'precision_study', 'reference_change_value', 'report', 'risk_averse',
+           'roc', 'score_threshold', 'simulate_visits', 'sweep', 'value_of_study', 'wait_test_treat',
+           'what_would_change', 'winner_map', 'workbench']
 
 # %% ../nbs/api.ipynb #011853e0
 from .accuracy import Accuracy
@@ -30,6 +30,7 @@ from .charts.plot import plot
 from .choice.certainty import credible_band, good_thresholds, score_threshold
 from .choice.combined import combine
 from .choice.counting import apply_rule
+from .choice.cross_validation import cross_validate
 from .choice.decision import Decision, decide
 from .choice.information import partial_evpi
 from .choice.research import value_of_study
@@ -91,6 +92,7 @@ _all_ = [
     "combine",
     "compare_criteria",
     "credible_band",
+    "cross_validate",
     "decide",
     "decision_curve",
     "dichotomising_loss",

@@ -36,7 +36,8 @@ class AdaptiveMarker(MarkerModel):
         self.weights = special.softmax(self.curves.log_evidence)
         chances = self._chances(self.cells.centre)
         smooth = chances * self.cells.counts.sum(axis=0)
-        self._totals, self.unsmoothed = smooth.sum(axis=1, keepdims=True), unsmoothed_share(self.cells, chances[1])
+        self._totals = smooth.sum(axis=1, keepdims=True)
+        self.unsmoothed = 0 if candidates.takes_shape_on_trust else unsmoothed_share(self.cells, chances[1])
         counted = self.cells.counts / self.cells.counts.sum(axis=1, keepdims=True)
         #: Each cell's share of the patients without, and with, the disease.
         self.masses = (1 - self.unsmoothed) * smooth / self._totals + self.unsmoothed * counted

@@ -97,6 +97,9 @@ def normal_theory(z: Floats, counts: Floats, same_sd: Floats) -> tuple[Floats, F
 class Candidates:
     """The risk curves that might describe one marker."""
 
+    #: Whether the curves are to be believed even where the study contradicts them.
+    takes_shape_on_trust = False
+
     def __init__(self, cells: Cells) -> None:
         self.cells, self.scales = cells, Scales(cells)
 

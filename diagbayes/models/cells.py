@@ -74,7 +74,8 @@ class Cells:
         marks = np.unique(np.concatenate([landmarks(values) for values, _ in groups]))
         before, through = (np.add(*(x.searchsorted(marks, side) for x, _ in groups)) for side in ("left", "right"))
         shared = 2 * (through - before) > np.diff(before, append=through[-1])
-        starts = np.union1d(marks, np.nextafter(marks[shared], np.inf))
+        between = marks[1:] - 0.4987 * np.diff(marks)  # not quite midway, where a rounded result might lie
+        starts = np.unique(np.r_[marks[0], between, marks[shared], np.nextafter(marks[shared], np.inf)])
         return cls(*_tally(groups, starts), study.resolution(marker), bool(np.mean(through - before > 1) > 0.1))
 
     @property

@@ -10,69 +10,85 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import optimize
 
 from .bootstrap import Bootstrap, studied
-from .cells import landmarks
+from .cells import in_order, landmarks
 from .posterior import Posterior, Setting
 from ..study.study import Study
 from ..threshold import Rates, SteppedMarker
-from ..validation import Floats
+from ..validation import Floats, one_of
 
-# %% ../../nbs/models/empirical.ipynb #be822c60
+# %% ../../nbs/models/empirical.ipynb #c4dae4f4
 @dataclass(frozen=True, eq=False)
 class EmpiricalMarker(SteppedMarker):
-    """A marker that takes only the values seen in the study, as often as they were seen."""
+    """A marker that takes only the values seen in the study, as often as they were seen. `sizes` counts patients."""
+
+    sizes: tuple[float, float]
 
     @cached_property
-    def _steps(self) -> Floats:
-        """The diseased share of the mass at each value, pooled until it never falls towards the positive end."""
+    def _pooled(self) -> Floats:
         mass = self.healthy + self.diseased
         return optimize.isotonic_regression(self.diseased / mass, weights=mass, increasing=self.sign > 0).x
 
     @cached_property
     def corners(self) -> Floats:
         """The ascending thresholds on the ROC curve's convex hull, the only ones that can be best."""
-        surplus = (self.diseased - self._steps * (self.healthy + self.diseased))[:: -self.sign]
-        touches = np.abs(np.cumsum(surplus)) < 1e-13
-        healthy, diseased = self.healthy[:: -self.sign] > 0, self.diseased[:: -self.sign] > 0
-        turns = diseased & np.r_[healthy[1:], True]
-        return self.values[(touches & turns)[:: -self.sign]]
+        healthy, diseased, pooled = (x[:: -self.sign] for x in (self.healthy, self.diseased, self._pooled))
+        touches = np.abs(np.cumsum(diseased - pooled * (healthy + diseased))) < 1e-13
+        touches |= np.diff(pooled, append=-1) != 0
+        return self.values[(touches & (diseased > 0) & np.r_[healthy[1:] > 0, True])[:: -self.sign]]
 
     @cached_property
     def grid(self) -> Floats:
-        seen = [landmarks(self.values[mass > 0], 120) for mass in (self.healthy, self.diseased)]
+        seen = [landmarks(self.values[mass > 0], 100) for mass in (self.healthy, self.diseased)]
         return np.unique(np.concatenate([*seen, self.corners]))
 
     def candidates(self, slopes: Floats) -> Floats:
         return np.r_[-np.inf, self.corners, np.inf][None, :: -self.sign]
 
+    @cached_property
+    def pools(self) -> tuple[Floats, Floats]:
+        """The ascending boundaries between pools, and each outcome's share in each pool."""
+        starts = np.flatnonzero(np.abs(np.diff(self._pooled, prepend=-1)) > 1e-12)
+        boundaries = self.values[starts[1:]] / 2 + self.values[starts[1:] - 1] / 2
+        return boundaries, np.add.reduceat([self.healthy, self.diseased], starts, axis=1)
+
+    def pool_of(self, values: ArrayLike) -> NDArray[np.intp]:
+        """The pool that each value falls in."""
+        return np.searchsorted(self.pools[0], values, side="right" if self.sign > 0 else "left")
+
     def log_likelihood_ratio(self, values: ArrayLike) -> Floats:
-        starts = np.flatnonzero(np.diff(self._steps, prepend=-1))
-        healthy, diseased = (
-            np.add.reduceat(mass, starts) + 0.5 * mass[mass > 0].min() for mass in (self.healthy, self.diseased)
-        )
-        nearest = np.searchsorted(self.values[starts[1:]] / 2 + self.values[starts[1:] - 1] / 2, values)
-        return np.log(diseased / healthy)[nearest]
+        shares = self.pools[1]
+        healthy, diseased = np.where(shares > 0, shares, 0.5 / np.array(self.sizes)[:, None])
+        ratio = np.log(diseased / healthy)[:: self.sign]
+        if len(ratio) > 1:  # half a patient must not make an end pool less telling than its neighbour
+            ratio[0], ratio[-1] = ratio[:2].min(), ratio[-2:].max()
+        return ratio[:: self.sign][self.pool_of(values)]
 
-
+# %% ../../nbs/models/empirical.ipynb #5e9d778c
 def empirical_marker(study: Study, marker: str) -> EmpiricalMarker:
     """The shares of each outcome's patients at each recorded value."""
-    values = np.union1d(*(sample.values[marker] for sample in study.samples))
-    counts = [np.bincount(np.searchsorted(values, s.values[marker]), s.weights, len(values)) for s in study.samples]
-    seen = counts[0] + counts[1] > 0
-    healthy, diseased = (count[seen] / count.sum() for count in counts)
-    return EmpiricalMarker(values[seen], healthy, diseased, study.markers[marker])
+    groups, sign = (
+        [in_order(study, marker, outcome) for outcome in (0, 1)],
+        1 if study.markers[marker] == "high" else -1,
+    )
+    values = np.unique(np.concatenate([x for x, _ in groups]))
+    counts = (np.bincount(np.searchsorted(values, x), weights, len(values))[::sign] for x, weights in groups)
+    healthy, diseased = (count / count.sum() for count in counts)
+    sizes = study.samples[0].size, study.samples[1].size
+    return EmpiricalMarker(sign * values[::sign] + 0.0, healthy, diseased, study.markers[marker], sizes)
 
-# %% ../../nbs/models/empirical.ipynb #68ed4b37
+
 class EmpiricalPosterior(Posterior):
     """The study's own distributions, with the Bayesian bootstrap for their uncertainty."""
 
     def __init__(self, setting: Setting) -> None:
         study = studied(setting)
+        self._fitted = {name: empirical_marker(study, name) for name in study.markers}
         self._bootstraps = [Bootstrap(setting, outcome) for outcome in (0, 1)]
-        super().__init__(setting, "empirical", {name: empirical_marker(study, name) for name in study.markers})
+        super().__init__(setting, "empirical", self._fitted)
 
     def rate_draws(self, marker: str, thresholds: ArrayLike) -> Rates:
         edges, place = np.unique(self.predictive(marker).sign * np.ravel(thresholds), return_inverse=True)
@@ -80,4 +96,9 @@ class EmpiricalPosterior(Posterior):
         return Rates(*(total[:, len(edges) - 1 - place] / total[:, -1:] for total in above[::-1]))
 
     def log_likelihood_ratio_draws(self, marker: str, values: ArrayLike) -> Floats:
-        return np.tile(self.predictive(marker).log_likelihood_ratio(np.ravel(values)), (self.draws, 1))
+        model = self._fitted[one_of("marker", marker, self.markers)]
+        (boundaries, expected), rng = model.pools, self.setting.rng("empty pools")
+        drawn = np.array([b.shares(marker, model.sign * boundaries[:: model.sign]) for b in self._bootstraps])
+        half_a_patient = rng.gamma(0.5, size=(2, self.draws, 1)).clip(1e-12) / np.reshape(model.sizes, (2, 1, 1))
+        healthy, diseased = np.where(expected[:, None] > 0, drawn[..., :: model.sign].clip(1e-300), half_a_patient)
+        return np.log(diseased / healthy)[:, model.pool_of(np.ravel(values))]
