@@ -8,6 +8,7 @@ __all__ = ['report_html', 'report_path', 'report']
 # %% ../nbs/report.ipynb #d35c9225
 import os
 import platform
+import re
 import secrets
 import shutil
 from base64 import b64encode
@@ -33,7 +34,9 @@ def _text(text: str, kind: str = "") -> str:
 
 
 def _table(frame: pd.DataFrame) -> str:
-    return "" if frame.empty else f'<div class="table">{frame.to_html(index_names=False, border=0)}</div>'
+    # A narrow column must not part an amount from its minus sign.
+    grid = re.sub(r"<td>(?=[^<\s]{1,20}<)", '<td class="whole">', frame.to_html(index_names=False, border=0))
+    return "" if frame.empty else f'<div class="table">{grid}</div>'
 
 
 def _figure(result: Any, kind: str | None = None, **options: Any) -> str:
@@ -72,6 +75,8 @@ def _certainty(decision: Decision) -> str:
     doubt = (
         "Knowing every uncertain quantity exactly, and then choosing the test and threshold again, would gain "
         f"{worth} per patient on average (Monte Carlo error {error}). No further study can be worth more than that."
+        + " The table gives the worth of knowing each part alone."
+        * (decision.evpi > 0)
     )
     single = decision.best in decision.posterior.markers and not decision.limits
     return _section(
@@ -129,7 +134,8 @@ def _methods(decision: Decision) -> str:
 
     posterior = decision.posterior
     method = (
-        f"We compared {listing(decision.strategies)} by maximum expected utility, following Kornak and Lu (2011). "
+        f"We ranked {len(decision.strategies)} strategies by maximum expected utility, following Kornak and Lu (2011). "
+        f"They test with {listing(posterior.markers, 'or')}, or not at all. "
         "A strategy's utility is minus its expected cost per patient: the price of any test, the cost of treating "
         "those it calls positive, and the cost of the cases that are missed or that treatment fails to prevent. "
         f"Each threshold was chosen to maximise that utility, given the model of the markers ({posterior.model}). "
@@ -169,11 +175,13 @@ table { border-collapse: collapse; font-size: .85rem; font-variant-numeric: tabu
 th, td { padding: .3rem .7rem; text-align: right; border-bottom: 1px solid #E1E6EA; }
 thead th { border-bottom: 2px solid #1F2933; vertical-align: bottom; }
 tbody th { text-align: left; padding-left: 0; }
+.whole { white-space: nowrap; }
 figure { margin: 1.5rem 0; }
 img { max-width: 100%; }
 figure, .table, p { break-inside: avoid; }
+h2 + p { break-after: avoid; }
 @page { margin: 18mm; }
-@media print { body { font-size: 10.5pt; margin: 0; max-width: none; }
+@media print { html { font-size: 10pt; } body { font-size: 1rem; margin: 0; max-width: none; }
   .table { overflow: visible; } img { max-height: 22cm; } }
 """
 

@@ -77,7 +77,12 @@ def test_a_stated_encoding():
 
 
 def test_columns_are_listed_below_a_title():
-    assert table_of("Ward 3\nExported on,2024-05-01\n\nid,ill,crp,age\n1,no,2,60\n").columns == ["id", "ill", "crp", "age"]
+    assert table_of("Ward 3\nExported on,2024-05-01\n\nid,ill,crp,age\n1,no,2,60\n").columns == [
+        "id",
+        "ill",
+        "crp",
+        "age",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,12 @@ def test_it_holds_no_patients_and_does_not_grow_with_them():
 
 @pytest.mark.parametrize(
     "options",
-    [{"efficacy": 0.01}, {"method": "plugin"}, {"model": "adaptive", "efficacy": db.Beta(6, 4)}, {"limits": {"min_sensitivity": 0.95}}],
+    [
+        {"efficacy": 0.01},
+        {"method": "plugin"},
+        {"model": "adaptive", "efficacy": db.Beta(6, 4)},
+        {"limits": {"min_sensitivity": 0.95}},
+    ],
     ids=str,
 )
 def test_unusual_decisions_are_reported_in_words(options):

@@ -42,9 +42,9 @@ _SEVERAL_POINTS = re.compile(r"\s*-?[1-9]\d{0,2}(?:\.\d{3}){2,}\s*")
 
 def _mangled(column: list[Any]) -> int | None:
     """The position of the first cell that shows a spreadsheet's damage, if there is one."""
-    texts = dict.fromkeys(cell for cell in column if isinstance(cell, str))
+    texts = [cell for cell in column if isinstance(cell, str) and "." in cell]
     first = next(filter(_SEVERAL_POINTS.fullmatch, texts), None)
-    if first is None or len({text.count(".") for text in texts if cells.is_number(text)} - {0}) < 2:
+    if first is None or len({text.count(".") for text in texts if cells.is_number(text)}) < 2:
         return None
     return next(position for position, cell in enumerate(column) if cell is first)
 
