@@ -100,6 +100,15 @@ def _draws(given: Estimate | None, rng: np.random.Generator, size: int, high: fl
     return given if given is None or given.belief is None else np.clip(given.rvs(size, rng), 1e-150, high)
 
 
+def _curves(ratios: dict[str, Estimate]) -> pd.DataFrame:
+    """The post-test probability and its limits at every prior, for each of these results."""
+    priors, parts = np.clip(np.sin(np.linspace(0, np.pi / 2, 121)) ** 2, 1e-9, 1 - 1e-9), []
+    for result, value in ratios.items():
+        middle, lower, upper = (post_test_probability(priors, likelihood_ratio=r) for r in (value, *value.interval()))
+        parts.append({"result": result, "prior": priors, "probability": middle, "lower": lower, "upper": upper})
+    return pd.concat(map(pd.DataFrame, parts), ignore_index=True)
+
+# %% ../nbs/bayes.ipynb #17b3f18b
 @dataclass(frozen=True, repr=False, kw_only=True)
 class PostTest(Result):
     """One patient's `probability` of disease after a result, from her `prior` and the result's `likelihood_ratio`."""
@@ -130,13 +139,7 @@ class PostTest(Result):
             given = self.sensitivity, self.specificity
             possible = [r for r in get_args(Outcome) if any(_chances(*given, r, None))]
             ratios = {r: _likelihood_ratio(*given, r) for r in possible}
-        priors, parts = np.clip(np.sin(np.linspace(0, np.pi / 2, 121)) ** 2, 1e-9, 1 - 1e-9), []
-        for result, value in ratios.items():
-            middle, lower, upper = (
-                post_test_probability(priors, likelihood_ratio=r) for r in (value, *value.interval())
-            )
-            parts.append({"result": result, "prior": priors, "probability": middle, "lower": lower, "upper": upper})
-        return pd.concat(map(pd.DataFrame, parts), ignore_index=True)
+        return _curves(ratios)
 
     def summary(self) -> str:
         after = self.probability.text(percent)

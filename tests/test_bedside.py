@@ -196,3 +196,11 @@ def test_a_certain_patient_is_not_tested():
 def test_costs_supply_the_price():
     costs = db.hip_fracture_costs()
     assert db.wait_test_treat(utilities=costs, **TEST, test_cost="neck").test_cost == 139
+
+
+def test_a_censored_result_is_banded_only_if_its_band_is_certain():
+    table = pd.DataFrame({"ill": [1, 1, 1, 0, 0, 0], "x": ["<5", "6", "20", "8", "30", "40"]})
+    study = db.Study(table, outcome="ill", markers={"x": "low"})
+    assert_equal(db.Bands.from_study(study, "x", [5, 10]).diseased, [1, 1, 1])
+    with pytest.raises(ValueError, match="several bands"):
+        db.Bands.from_study(study, "x", [3, 10])

@@ -44,6 +44,16 @@ def _names(edges: Floats, closed: Closed) -> list[str]:
         return [f"≤ {marks[0]}", *(f"> {a} to {b}" for a, b in pairwise(marks)), f"> {marks[-1]}"]
     return [f"< {marks[0]}", *(f"{a} to < {b}" for a, b in pairwise(marks)), f"≥ {marks[-1]}"]
 
+# %% ../../nbs/bedside/bands.ipynb #a466c733
+def _check_censoring(study: Study, marker: str, bounds: Floats) -> None:
+    for sample in study.samples:
+        hidden = sample.censored.get(marker)
+        if hidden is not None and np.any(np.where(hidden.above, hidden.limits < bounds[-1], hidden.limits > bounds[0])):
+            raise ValueError(
+                f"Some results of {marker} are known only to lie beyond a limit, and could be in several bands. "
+                f"Keep the edges within the assay's range; its limits are {np.unique(hidden.limits).tolist()}."
+            )
+
 # %% ../../nbs/bedside/bands.ipynb #ccab70ce
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class BandCounts:
@@ -54,7 +64,7 @@ class BandCounts:
     edges: Any = None
     labels: Sequence[str] = ()
     closed: Closed = "right"
-    marker: str = "result"
+    marker: str = "the result"
     remarks: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -81,15 +91,7 @@ class BandCounts:
         """The bands of one of a study's markers. Sampling weights are honoured."""
         one_of("marker", marker, study.markers)
         bounds = _checked_edges(edges)
-        for sample in study.samples:
-            hidden = sample.censored.get(marker)
-            if hidden is not None and np.any(
-                np.where(hidden.above, hidden.limits < bounds[-1], hidden.limits > bounds[0])
-            ):
-                raise ValueError(
-                    f"Some results of {marker} are known only to lie beyond a limit, and could be in several bands. "
-                    f"Keep the edges within the assay's range; its limits are {np.unique(hidden.limits).tolist()}."
-                )
+        _check_censoring(study, marker, bounds)
         healthy, diseased = (
             np.bincount(_band_of(s.values[marker], bounds, closed), s.weights, len(bounds) + 1) for s in study.samples
         )
@@ -123,13 +125,13 @@ class Bands(BandCounts, Result):
         """What a measured `result`, or a band given by name, means for a patient with this `prior`."""
         band = self.band(result)
         patient = post_test(prior, likelihood_ratio=self.likelihood_ratios[band])
-        return replace(patient, finding=f"a {self.marker} in the band {band}", remarks=tuple(self.notes()[1:]))
+        return replace(patient, finding=f"a result in the band {band}", remarks=tuple(self.notes()[1:]))
 
     def summary(self) -> str:
         ratios = self.likelihood_ratios
         least, most = (pick(ratios, key=ratios.__getitem__) for pick in (min, max))
         return (
-            f"A {self.marker} multiplies the odds by anything from {amount(ratios[least], digits=2)} ({least}) "
+            f"By band, {self.marker} multiplies the odds by anything from {amount(ratios[least], digits=2)} ({least}) "
             f"to {amount(ratios[most], digits=2)} ({most})."
         )
 

@@ -164,7 +164,7 @@ def cut_at(known: Evidence, marker: str, threshold: float, slope: float | None =
     else:
         hits, alarms = known.rate_draws(marker, threshold)
         beliefs = [hits[:, 0], 1 - alarms[:, 0]]
-    flattered = "The cut was chosen on these same patients, which flatters its accuracy. db.fit allows for chance."
+    flattered = "The cut was chosen on these same patients, which flatters it. db.fit allows for chance."
     return Cut(
         known=known,
         marker=marker,

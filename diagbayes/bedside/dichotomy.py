@@ -87,7 +87,7 @@ class DichotomisingLoss(Result):
         low, high = percent(self.priors.min()), percent(self.priors.max())
         who = f"At a prior of {low}" if low == high else f"For patients with priors from {low} to {high}"
         if not self.measured:
-            return f"{who}, no {self.marker} result would change the decision, so a cut loses nothing."
+            return f"{who}, no value of {self.marker} would change the decision, so a cut loses nothing."
         return (
             f"{who}, reporting {self.marker} only as above or below {amount(self.cut, digits=4)} loses "
             f"{amount(self.loss, self.unit)} per patient: {percent(self.share_lost)} of what the measurement is worth."

@@ -16,7 +16,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..bayes import PostTest, post_test, post_test_probability
-from .evidence import Evidence, modelled, traced
+from .evidence import Evidence, modelled
 from ..display import Result, amount
 from ..estimate import Estimate, estimate, spread
 from ..validation import Floats, number
@@ -34,7 +34,7 @@ def log_ratio(known: Evidence, marker: str, value: ArrayLike) -> Floats:
     logs = known.markers[marker].log_likelihood_ratio(values)
     for impossible in values[np.isnan(logs)]:
         raise ValueError(
-            f"A {marker} of {impossible:g} is impossible with or without the disease. Check it and its unit."
+            f"For {marker}, {impossible:g} is impossible with or without the disease. Check it and its unit."
         )
     return logs
 
@@ -59,32 +59,34 @@ def likelihood_ratio(source: Any, value: ArrayLike, marker: str | None = None) -
     return ratios if ratios.ndim else Estimate(ratios, from_log(log_ratio_draws(known, name, value)[:, 0]))
 
 # %% ../../nbs/bedside/measured.ipynb #4a75e530
+def _seen(known: Evidence, marker: str) -> list[Floats]:
+    """The study's results in each outcome, if there is a study."""
+    study = None if known.posterior is None else known.posterior.study
+    return [] if study is None else [sample.values[marker] for sample in study.samples]
+
+
 def _usual_values(known: Evidence, marker: str) -> Floats:
     model = known.markers[marker]
-    cuts = traced(model)
-    rates, cuts = np.array(model.rates(cuts)), cuts.clip(model.grid[0], model.grid[-1])
-    low, high = sorted(cuts[[np.argmax(rates.max(axis=0) >= 0.005), np.argmax(rates.min(axis=0) >= 0.995)]])
-    if (seen := _seen(known, marker)) and np.min(model.rates(model.grid[:: model.sign][0])) < 0.95:
-        low, high = (seen[0], high) if model.sign > 0 else (low, seen[1])  # a large block lies before the first cut
-    values = np.unique((np.geomspace if 0 < 30 * low < high else np.linspace)(low, high, 161))
+    if seen := _seen(known, marker):
+        possible, ends = np.union1d(*seen), np.array([np.quantile(group, [0.005, 0.995]) for group in seen])
+    else:
+        possible, rates = model.grid, np.array(model.rates(model.cuts))
+        ends = model.cuts[[np.argmax(rates.max(axis=0) >= 0.005), np.argmax(rates.min(axis=0) >= 0.995)]]
+    low, high = ends.clip(possible[0], possible[-1]).min(), ends.clip(possible[0], possible[-1]).max()
+    few = len(possible) <= 20 or np.array_equal(possible, possible.round())
+    values = possible if len(possible) <= 20 else possible[(low <= possible) & (possible <= high)]
+    if not few or not 2 <= len(values) <= 161:
+        values = np.unique((np.geomspace if 0 < 30 * low < high else np.linspace)(low, high, 161))
     return values[~np.isnan(model.log_likelihood_ratio(values))]
-
-
-def _seen(known: Evidence, marker: str) -> tuple[float, ...]:
-    """The lowest and highest results in the study, if there is one."""
-    if known.posterior is None or known.posterior.study is None:
-        return ()
-    groups = [sample.values[marker] for sample in known.posterior.study.samples]
-    return min(map(np.min, groups)), max(map(np.max, groups))
 
 
 def beyond_the_data(known: Evidence, marker: str, value: float) -> list[str]:
     """A note, if this result lies outside those that the model was fitted to."""
     seen = _seen(known, marker)
-    if not seen or seen[0] <= value <= seen[1]:
-        return []
-    span = f"{amount(seen[0])} to {amount(seen[1])}"
-    return [f"A {marker} of {amount(value)} is outside the study's {span}, so its ratio is the model's guess."]
+    low, high = min(map(np.min, seen), default=value), max(map(np.max, seen), default=value)
+    span = f"{amount(low)} to {amount(high)}"
+    note = f"For {marker}, {amount(value)} is outside the study's {span}, so its ratio is the model's guess."
+    return [] if low <= value <= high else [note]
 
 # %% ../../nbs/bedside/measured.ipynb #db85b8b1
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,7 +102,9 @@ class LikelihoodCurve(Result):
         ratio = likelihood_ratio(self.known.posterior or self.known.markers[self.marker], value, self.marker)
         patient = post_test(prior, likelihood_ratio=ratio)
         remarks = (*beyond_the_data(self.known, self.marker, float(value)), *self.known.notes)
-        return replace(patient, finding=f"a {self.marker} result of {amount(float(value), digits=6)}", remarks=remarks)
+        return replace(
+            patient, finding=f"a result of {amount(float(value), digits=6)} for {self.marker}", remarks=remarks
+        )
 
     @cached_property
     def _frame(self) -> pd.DataFrame:
@@ -129,7 +133,7 @@ class LikelihoodCurve(Result):
     def summary(self) -> str:
         ratios = self._frame.likelihood_ratio
         least, most = (f"{amount(ratios[at], digits=2)} at {amount(at)}" for at in (ratios.idxmin(), ratios.idxmax()))
-        return f"Over its usual range, a {self.marker} result multiplies the odds by anything from {least} to {most}."
+        return f"Over its usual range, {self.marker} multiplies the odds by anything from {least} to {most}."
 
     def notes(self) -> list[str]:
         ratios = self._frame.likelihood_ratio.iloc[:: self.known.markers[self.marker].sign]

@@ -109,7 +109,11 @@ def _measured_logs(posterior: Posterior, values: Mapping[str, Any]) -> tuple[Flo
         correlations = oriented_correlations(posterior, list(values))
     except ValueError:  # distributions given without a correlation: there is no joint model
         return logs, None, notes
-    return logs, _corrections(posterior, values, correlations) if len(values) > 1 else None, notes
+    if len(values) == 1:
+        return logs, None, notes
+    varies = (logs[:, 1:] != logs[:, 1:2]).any()  # with no doubt in the ratios, an interval would be falsely narrow
+    corrections = _corrections(posterior, values, correlations)
+    return logs, corrections if varies else corrections[:, :1], notes
 
 # %% ../../nbs/bedside/sequence.ipynb #1ee1c24a
 def in_sequence(
