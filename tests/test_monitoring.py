@@ -242,3 +242,12 @@ def test_a_dearer_scan_means_a_longer_wait():
     cheap, dear = (db.plan_repeat(change, worth, cost=cost) for cost in (20, 80))
     assert 0 < cheap.wait < dear.wait < np.inf
     assert_allclose(dear.value(dear.wait), 80, rtol=1e-5)
+
+
+def test_a_cohort_with_long_series_corrects_a_small_precision_study():
+    truth = replace(CLINIC, sd=0.01, interval=2)
+    study = db.precision_study(pd.DataFrame({"a": [1.0, 1, 1], "b": [1.01, 0.99, 1.012]}), ["a", "b"])
+    cohort = visits_of(db.simulate_visits(truth, 500, [0, 1, 2, 3, 4]))
+    found = db.fit_change(cohort, precision=study, direction="loss").parameters()
+    assert found["estimate"].between(found["low"], found["high"]).all()
+    assert_allclose(found.at["precision", "estimate"], 0.015, rtol=0.06)

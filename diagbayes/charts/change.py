@@ -79,7 +79,7 @@ def utility_curve(comparison: Comparison) -> Any:
             marks.append(curve[here].assign(rule=names[rule], size=240 if rule == "ODC" else 100))
     x = alt.X("cutoff:Q", title=_change_title("Cut-off for observed change", change)).scale(zero=False, nice=False)
     y = alt.Y("utility:Q", title="Classified correctly" if plain else "Expected utility per patient")
-    y = y.scale(zero=False, padding=24).axis(format="%" if plain else "~g")
+    y = y.scale(zero=False, padding=24).axis(format="%" if plain else ",")
     colours = scale_of({names[rule]: colour for rule, colour in RULE_COLOURS.items()})
     colour = alt.Color("rule:N", scale=colours, title=None).legend(direction="vertical", labelLimit=WIDTH)
     dashes = [alt.StrokeDash("side:N", title=None, sort="descending")] * (change.direction == "both")

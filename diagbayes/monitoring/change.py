@@ -193,16 +193,8 @@ class _Decisions(_Timed):
             odds.append(np.where(np.isinf(side), np.maximum(sign * side, 0), ratio))
         return self._paired(odds)
 
-# %% ../../nbs/monitoring/change.ipynb #5a691b43
-class ChangeModel(_Decisions, Result):
-    """True change between two visits, N(`mean`, `sd`), seen through measurements whose SD is `precision` each.
-
-    A change is real beyond `true_change`, in the `direction` "loss", "gain" or "both". Changes and cut-offs carry their
-    sign, so a loss is negative; with "both", cut-offs and probabilities are pairs (loss, gain). With `scale="percent"`
-    every change, SD and cut-off is in per cent. `repeats` measurements are averaged at each visit. `interval` is the
-    time between the visits, and `steady` the share of the variance that comes from each patient's own constant rate.
-    """
-
+# %% ../../nbs/monitoring/change.ipynb #e5340fe1
+class _Outcomes(_Decisions):
     def _outcomes(self, cutoff: Any) -> tuple[Classification, Any]:
         joint, cutoffs = self.joint, self.working_sides("cutoff", cutoff)
         hits: Any = 0.0
@@ -230,6 +222,16 @@ class ChangeModel(_Decisions, Result):
         worth, (shares, backwards) = checked_utilities(utilities), self._outcomes(cutoff)
         missed = 0 if utilities is None else (worth.fn - worth.tn) * backwards
         return plain(worth.expected(shares) + missed)
+
+# %% ../../nbs/monitoring/change.ipynb #7974130d
+class ChangeModel(_Outcomes, Result):
+    """True change between two visits, N(`mean`, `sd`), seen through measurements whose SD is `precision` each.
+
+    A change is real beyond `true_change`, in the `direction` "loss", "gain" or "both". Changes and cut-offs carry their
+    sign, so a loss is negative; with "both", cut-offs and probabilities are pairs (loss, gain). With `scale="percent"`
+    every change, SD and cut-off is in per cent. `repeats` measurements are averaged at each visit. `interval` is the
+    time between the visits, and `steady` the share of the variance that comes from each patient's own constant rate.
+    """
 
     def _how_common(self) -> str:
         shares = {sign: percent(float(self.joint.real(limit, sign))) for sign, limit in self.limits.items()}

@@ -63,6 +63,23 @@ class _Likelihood:
             cost = (self.steps + self.noise_dof - 2) * np.log(squares) + (self.noise_dof + 1) * np.log(noise)
         return _Conditional(drift._replace(rate=rate), fit.information, squares, -(log_det + cost) / 2)
 
+# %% ../../nbs/monitoring/cohort.ipynb #c40bb070
+class _Maximised(_Likelihood):
+    def _profile(self, angle: float, share: Floats) -> tuple[float, Drift]:
+        found = self._at(np.array([angle]), share)
+        noise, known = found.drift.noise, np.isinf(self.noise_dof)
+        size = self.noise / noise if known else found.squares / (self.steps - 1 + self.noise_dof)
+        misfit = -found.log_density - (np.log(noise) if known else np.log(noise / size) / 2)
+        return misfit.item(), Drift(found.drift.rate, *(size * part for part in found.drift[1:]))
+
+    def _most_likely(self, share: Floats) -> Drift:
+        from scipy.optimize import minimize_scalar
+
+        best = minimize_scalar(
+            lambda angle: self._profile(angle, share)[0], bounds=(0, np.pi / 2), options={"xatol": 1e-10}
+        )
+        return self._profile(best.x if best.fun < self._profile(0, share)[0] - 1e-7 else 0, share)[1]
+
 # %% ../../nbs/monitoring/cohort.ipynb #07803451
 def _spread_over(mass: Floats, points: Floats) -> Floats:
     """For each point in (0, 1), its position in cells along its own row of `mass`, by the inverse distribution."""
@@ -80,7 +97,7 @@ def _zoomed(span: Floats, alive: Floats, bounds: tuple[float, float]) -> tuple[f
     return max(start, bounds[0]), min(end, bounds[1])
 
 # %% ../../nbs/monitoring/cohort.ipynb #c0385433
-class Cohort(_Likelihood):
+class Cohort(_Maximised):
     """Patients' series, and a variance of error with its degrees of freedom: infinite if known, −1 if unknown."""
 
     def _grid(self) -> tuple[Floats, Floats]:
@@ -132,14 +149,7 @@ class Cohort(_Likelihood):
     @cached_property
     def estimate(self) -> Drift:
         """The single best estimate, by restricted maximum likelihood. Its spread of true change may be zero."""
-        from scipy.optimize import minimize_scalar
-
-        noise = self.noise or float(np.median(self.posterior[0].noise))
-        known, share = replace(self, noise=noise, noise_dof=np.inf), self.shares.mean(keepdims=True)
-
-        def misfit(angle: float) -> float:
-            return -(known._at(np.array([angle]), share).log_density + 2 * np.log(np.cos(angle))).item()
-
-        angle = minimize_scalar(misfit, bounds=(0, np.pi / 2), options={"xatol": 1e-10}).x
-        drift = known._at(np.array([angle * (misfit(angle) < misfit(0) - 1e-7)]), share).drift
-        return Drift(drift.rate, *(noise / drift.noise * part for part in drift[1:]))
+        share = self.shares.mean(keepdims=True)
+        if self.noise:
+            return self._most_likely(share)
+        return replace(self, noise=float(np.median(self.posterior[0].noise)), noise_dof=np.inf)._most_likely(share)

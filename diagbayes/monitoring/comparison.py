@@ -98,7 +98,7 @@ class _Rules:
                         pieces.append(piece.assign(outcome=outcome, piece=len(pieces)))
         return pd.concat(pieces, ignore_index=True)
 
-
+# %% ../../nbs/monitoring/comparison.ipynb #f4e4c71e
 def _bands(edges: dict[int, Any]) -> dict[int, tuple[float, float]]:
     """The range of a loss (−1), of no change (0) and of a gain (+1)."""
     low, high = float(edges.get(-1, -np.inf)), float(edges.get(1, np.inf))
@@ -109,13 +109,7 @@ def _bands(edges: dict[int, Any]) -> dict[int, tuple[float, float]]:
     }
 
 # %% ../../nbs/monitoring/comparison.ipynb #67b7c80b
-def _count(ratio: float) -> str:
-    return "over a million" if ratio > 1e6 else "under 0.001" if ratio < 1e-3 else amount(ratio, digits=2)
-
-
-class Comparison(_Rules, Result):
-    """The ODC, the LSC and the rules that need no measurement, side by side."""
-
+class _Scores(_Rules):
     @cached_property
     def _frame(self) -> pd.DataFrame:
         rows, change = {}, self.change
@@ -148,6 +142,14 @@ class Comparison(_Rules, Result):
         )
         room = real * worth.tp + (1 - real) * worth.tn - utility.iloc[2:].max()
         return bool(utility["ODC"] - utility[rule] <= max(1e-3 * room, 1e-4 * min(worth.benefit, worth.harm)))
+
+# %% ../../nbs/monitoring/comparison.ipynb #8ea251dd
+def _count(ratio: float) -> str:
+    return "over a million" if ratio > 1e6 else "under 0.001" if ratio < 1e-3 else amount(ratio, digits=2)
+
+
+class Comparison(_Scores, Result):
+    """The ODC, the LSC and the rules that need no measurement, side by side."""
 
     def rule_words(self, cutoff: Any) -> str:
         """What a cut-off calls, as text."""

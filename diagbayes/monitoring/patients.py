@@ -35,6 +35,11 @@ def _on_model_clock(change: ChangeModel, visits: Visits, means: pd.DataFrame) ->
                 "A series needs a model that knows its time. Say what its mean and sd refer to, as in interval=2."
             )
         return order
+    if not visits.time_unit and (gap := means.groupby("who")["time"].diff().median()) > 20 * change.interval:
+        raise ValueError(
+            f"Visits are typically {gap:g} apart, but the model describes {change.duration(change.interval)}. "
+            "Say what the times count, as in db.Visits(..., time_unit='days')."
+        )
     if visits.time_unit in ("", change.time_unit):
         return means["time"]
     if visits.time_unit not in DAYS or change.time_unit not in DAYS:
@@ -96,6 +101,8 @@ class _Verdicts:
         frame = frame if len(signs) > 1 else frame.drop(columns=f"probability_{SIDES[signs[0]]}")
         return frame.drop(columns="who").set_axis(self.visits.patients[frame["who"]])
 
+# %% ../../nbs/monitoring/patients.ipynb #c9118465
+class _Stories(_Verdicts):
     @cached_property
     def not_assessed(self) -> pd.Series:
         """For each patient who has no verdict, the reason."""
@@ -106,8 +113,6 @@ class _Verdicts:
         why[self.visits.censored] = "a result is censored, so the size of the change is not known"
         return pd.Series(why, self.visits.patients, name="why")[seen < 2]
 
-# %% ../../nbs/monitoring/patients.ipynb #c9118465
-class _Stories(_Verdicts):
     def _named(self, patient: Any) -> Any:
         patients = self.visits.patients
         if patient is None and len(patients) > 1:
@@ -126,7 +131,7 @@ class _Stories(_Verdicts):
     def sentence(self, patient: Any = None) -> str:
         """One patient's result in plain words."""
         name, change = self._named(patient), self.change
-        who = f"{str(self.visits.patients.name).capitalize()} {name}. " * (len(self.visits.patients) > 1)
+        who = f"{'Row' if self.visits.patients.name == 'row' else 'Patient'} {name}. " * (len(self.visits.patients) > 1)
         if name in self.not_assessed.index:
             return f"{who}No verdict: {self.not_assessed[name]}."
         her = self._frame.iloc[self._frame.index.get_loc(name)]
@@ -143,6 +148,8 @@ class _Stories(_Verdicts):
             f"({self._words(her['least_significant'], False)}) calls {lsc}.{doubt}"
         )
 
+# %% ../../nbs/monitoring/patients.ipynb #ff159133
+class _Paths(_Stories):
     def trajectory(self, patient: Any = None) -> pd.DataFrame:
         """At each of her visits: the `measured` value, the true value with its band, and the LSC's limits."""
         name = self._named(patient)
@@ -160,8 +167,8 @@ class _Stories(_Verdicts):
         limits = {f"lsc_{SIDES[sign]}": start + sign * reach for sign in self.change.limits}
         return frame.assign(**limits).set_axis(pd.Index(her.times[0] - her.times[0, 0], name="time"))
 
-# %% ../../nbs/monitoring/patients.ipynb #ff159133
-class Assessment(_Stories, Result):
+# %% ../../nbs/monitoring/patients.ipynb #45cc47ef
+class Assessment(_Paths, Result):
     """Each patient's true change, with the verdicts of the ODC and the LSC."""
 
     def to_frame(self) -> pd.DataFrame:
@@ -204,6 +211,8 @@ class Assessment(_Stories, Result):
         )
         if self.visits.timed and change.interval is None:
             notes.append("The model has no interval, so the time between visits was not used.")
+        if not self.visits.time_unit and change.interval and change.time_unit:
+            notes.append(f"Times are read as {change.time_unit}.")
         if not self.visits.timed and change.interval and change.time_unit != "visits":
             notes.append(f"No times were given, so visits are taken to be {change.duration(change.interval)} apart.")
         if len(self.visits.patients) > 1 and len(odd := frame.index[frame["surprising"]]):

@@ -40,6 +40,11 @@ class _Replicates:
     def _dofs(self) -> Any:
         return self.by_patient["count"].to_numpy() - 1
 
+    @property
+    def scales(self) -> list[ScaleName]:
+        """The scales that these results allow: a CV needs them all to be positive."""
+        return ["absolute", "percent"] if self.visits.used["value"].min() > 0 else ["absolute"]
+
     def _variances(self, scale: str) -> Any:
         scale_named(scale)
         if scale == "absolute":
@@ -105,7 +110,32 @@ def _slips(study: _Replicates, scale: ScaleName) -> str:
         f"The others alone give a precision of {rest}."
     )
 
-# %% ../../nbs/monitoring/precision.ipynb #fda76e7e
+# %% ../../nbs/monitoring/precision.ipynb #968ca285
+def _cautions(study: _Replicates) -> list[str]:
+    alone = study.visits.patients[np.setdiff1d(study.visits.used["who"], study.by_patient.index)]
+    scale = study.scales[-1] if _proportional(study) else "absolute"
+    notes, times = study.visits.notes(), study.visits.used.groupby("who")["time"]
+    if len(alone):
+        notes.append(f"Left out, measured only once: {alone.name} {some(alone)}.")
+    if study.visits.timed and (apart := (times.last() - times.first()).max()):
+        unit = study.visits.time_unit or "time units"
+        notes.append(f"Repeats are up to {amount(apart, unit)} apart. True change in that time counts as error.")
+    if study.dof < 30:
+        notes.append("A study should have at least 30 degrees of freedom: 30 patients twice, or 15 three times.")
+    if len(study.scales) == 1:
+        notes.append("There is no CV, because some results are zero or negative.")
+    if scale == "percent":
+        notes.append("Error grows with the level, so use the CV: scale='percent'.")
+    for each in study.scales:
+        if (effective := study.effective_dof(each)) < study.dof:
+            low, high = map(scale_named(each, study.visits.unit).words, study.interval(0.95, each, assume_normal=True))
+            notes.append(
+                f"Errors have heavy tails, so the {'CV' if each == 'percent' else 'SD'}'s interval allows only "
+                f"{effective:,.0f} degrees of freedom. Normal errors would give {low} to {high}."
+            )
+    return notes + [note for note in (_drift(study, Scale(study.visits.unit)), _slips(study, scale)) if note]
+
+# %% ../../nbs/monitoring/precision.ipynb #b5ed3398
 class PrecisionStudy(_Replicates, Result):
     """The precision of one measurement, from replicates."""
 
@@ -118,11 +148,6 @@ class PrecisionStudy(_Replicates, Result):
     def cv(self) -> float:
         """The root-mean-square CV, in per cent."""
         return self.precision("percent")
-
-    @property
-    def scales(self) -> list[ScaleName]:
-        """The scales that these results allow: a CV needs them all to be positive."""
-        return ["absolute", "percent"] if self.visits.used["value"].min() > 0 else ["absolute"]
 
     def lsc(
         self, confidence: float = 0.95, *, sides: int = 2, repeats: Repeats = 1, scale: ScaleName = "absolute"
@@ -155,6 +180,9 @@ class PrecisionStudy(_Replicates, Result):
     def table(self) -> pd.DataFrame:
         return super().table().rename(columns={"low": "95% from", "high": "to"})
 
+    def notes(self) -> list[str]:
+        return _cautions(self)
+
     def by_level(self, groups: int = 8) -> pd.DataFrame:
         """The RMS `sd` with its 95% interval, in up to this many groups of patients with a similar mean `level`."""
         patients = self.by_patient.assign(dof=self._dofs, squares=self._dofs * self._variances("absolute"))
@@ -167,32 +195,6 @@ class PrecisionStudy(_Replicates, Result):
             "high": special.chdtri(found["dof"], 0.975),
         }
         return found[["level"]].assign(**{name: np.sqrt(found["squares"] / by) for name, by in divisors.items()})
-
-    def notes(self) -> list[str]:
-        alone = self.visits.patients[np.setdiff1d(self.visits.used["who"], self.by_patient.index)]
-        scale = self.scales[-1] if _proportional(self) else "absolute"
-        notes, times = self.visits.notes(), self.visits.used.groupby("who")["time"]
-        if len(alone):
-            notes.append(f"Left out, measured only once: {alone.name} {some(alone)}.")
-        if self.visits.timed and (apart := (times.last() - times.first()).max()):
-            unit = self.visits.time_unit or "time units"
-            notes.append(f"Repeats are up to {amount(apart, unit)} apart. True change in that time counts as error.")
-        if self.dof < 30:
-            notes.append("A study should have at least 30 degrees of freedom: 30 patients twice, or 15 three times.")
-        if len(self.scales) == 1:
-            notes.append("There is no CV, because some results are zero or negative.")
-        if scale == "percent":
-            notes.append("Error grows with the level, so use the CV: scale='percent'.")
-        for each in self.scales:
-            if (effective := self.effective_dof(each)) < self.dof:
-                low, high = map(
-                    scale_named(each, self.visits.unit).words, self.interval(0.95, each, assume_normal=True)
-                )
-                notes.append(
-                    f"Errors have heavy tails, so the {'CV' if each == 'percent' else 'SD'}'s interval allows only "
-                    f"{effective:,.0f} degrees of freedom. Normal errors would give {low} to {high}."
-                )
-        return notes + [note for note in (_drift(self, Scale(self.visits.unit)), _slips(self, scale)) if note]
 
 # %% ../../nbs/monitoring/precision.ipynb #653f7dbc
 def precision_study(source: Any, values: Any = None, **options: Any) -> PrecisionStudy:

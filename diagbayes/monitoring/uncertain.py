@@ -84,6 +84,7 @@ class _Averaged(ChangeModel):
                 "SD of true change is 0 and there is no plug-in model. Use the fitted model itself."
             )
         shared = {field.name: getattr(self, field.name) for field in fields(ChangeModel)}
+        shared["precision"] = self.units.reported_sd(self.cohort.estimate.noise.item() ** 0.5)
         return ChangeModel(**shared | _moments(self.cohort.estimate, self.interval, self.scale))
 
 
@@ -133,7 +134,7 @@ class FittedChange(_Averaged):
     def summary(self) -> str:
         words, found = self.units.words, self.parameters()
         mean, sd = ([words(value, name == "mean") for value in found.loc[name]] for name in ("mean", "sd"))
-        error = words(self.precision * error_factor(1))
+        error = words(found.at["precision", "estimate"] * error_factor(1))
         spread = (
             f"Observed changes vary no more than error alone ({error}) would make them, so this cohort shows no "
             f"differences in true change; their SD could be up to {sd[2]}."

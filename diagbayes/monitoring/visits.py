@@ -125,6 +125,11 @@ class _Measurements:
         self.provenance = [*filter(None, [getattr(source, "attrs", {}).get("provenance")])]
         self._set_aside = list(table.notes)
 
+    @property
+    def censored(self) -> NDArray[np.intp]:
+        """The places of the patients who have a censored result."""
+        return np.unique(self._unused.query("reason == 1 and who >= 0")["who"])
+
 # %% ../../nbs/monitoring/visits.ipynb #72e4cfb4
 class Visits(_Measurements, Result):
     """Repeated measurements of patients, from a DataFrame, a file, or one patient's list of results.
@@ -141,11 +146,6 @@ class Visits(_Measurements, Result):
         columns, names = np.array(self.columns, object), np.append(self.patients.to_numpy(object), "")
         found = {"column": columns[column], "patient": names[who], "why": np.array(_REASONS)[reason]}
         return pd.DataFrame({"row": self._rows[row].to_flat_index()} | found)
-
-    @property
-    def censored(self) -> NDArray[np.intp]:
-        """The places of the patients who have a censored result."""
-        return np.unique(self._unused.query("reason == 1 and who >= 0")["who"])
 
     def working(self, scale: str) -> Floats:
         """The results that were used, on the working scale."""
