@@ -3,7 +3,7 @@
     python benchmarks/combined_held_out.py DATA_FOLDER [--repeats 4]
 
 The folder holds duchenne_carriers.csv (Percy, in Andrews and Herzberg 1985) and nhanes_diabetes_ogtt.csv (CDC/NCHS).
-The costs are illustrative. Gains are per patient, over the best strategy with at most one test, chosen on the same folds.
+The costs are illustrative. Gains are per patient, over the best strategy with at most one test.
 """
 
 import argparse

@@ -20,7 +20,7 @@ from ..choice.plane import ACTIONS, Plane
 from ..display import amount
 
 # %% ../../nbs/charts/combined.ipynb #8670001a
-_SHADES = dict(zip(ACTIONS, ["#FFFFFF", "#DFE3E7", "#D8CBA8", "#FBEBC0"], strict=True))
+_SHADES = dict(zip(ACTIONS, ["#F4F6F8", "#D5DAE0", "#D8CBA8", "#FBEBC0"], strict=True))
 
 
 def _panel(rule: CombinedRule, actions: list[str]) -> Any:
@@ -35,7 +35,7 @@ def _panel(rule: CombinedRule, actions: list[str]) -> Any:
     shades = scale_of({action: _SHADES[action] for action in actions})
     regions = alt.Chart(plane.regions()).mark_rect(strokeWidth=0.8, clip=True)
     dots = alt.Chart(plane.patients()).mark_circle(opacity=0.5, clip=True)
-    legend = alt.Legend(title=None, symbolStrokeColor="#8A939C", symbolStrokeWidth=0.5)
+    legend = alt.Legend(title=None)
     return alt.layer(
         regions.encode(
             x,
@@ -65,7 +65,8 @@ def rules_chart(decision: CombinedDecision) -> Any:
     gains = [decision.expected_utilities[rule.name] - base for rule in rules]
     titles = [f"{r.name}: {'+' * (g > 0)}{amount(g, decision.costs.unit)}" for r, g in zip(rules, gains, strict=True)]
     notes = [
-        f"Figures are gains per patient over {decision.best_single or decision.best}. Dots are simulated from the model.",
+        f"Figures are gains per patient over {decision.best_single or decision.best}.",
+        "Dots are simulated from the model.",
         *decision.posterior.notes(),
     ]
     chart = panels([_panel(rule, [action for action in ACTIONS if action in used]) for rule in rules], titles)

@@ -24,6 +24,8 @@ from ..display import amount, percent
 def _lines(result: Any, rows: pd.DataFrame, x: Any, title: str, domain: list[float], here: float) -> list[Any]:
     colour = alt.Color("strategy:N", scale=scale_of(colours_of(result.decision)), legend=None)
     y = alt.Y("gain:Q", title=in_unit(title, result.decision.costs.unit)).scale(domain=domain, nice=False)
+    visible = (rows.gain >= domain[0]).groupby(rows.strategy).transform("mean")
+    rows = rows[visible > 0.1]
     ends = rows.groupby("strategy", sort=False).gain.last()
     tips = ["strategy:N", alt.Tooltip("gain:Q", format=",.4~r")]
     return [
@@ -68,7 +70,8 @@ def tolerance_chart(result: RiskAverse) -> Any:
     low, high = min(0, tested.min()), max(0, tested.max())
     room = 0.12 * (high - low) or 1
     title = in_unit("Risk tolerance", result.decision.costs.unit) + ", more averse to the right"
-    x = alt.X("at:Q", title=title).scale(type="log", reverse=True, nice=False).axis(format="~s", grid=False)
+    x = alt.X("at:Q", title=title).scale(type="log", reverse=True, nice=False)
+    x = x.axis(format="~s", grid=False, values=[k * 10.0**p for p in range(-9, 16) for k in (1, 3)])
     layers = _lines(result, rows, x, f"Certainty equivalent over {base}", [low - room, high + room], middle)
     layers = layers if np.isfinite(result.risk_tolerance) else layers[::2]
     return finish(alt.layer(*layers), result.strategy.advice(), result.summary(), result.notes())
@@ -89,6 +92,8 @@ def thresholds_chart(result: Subgroups, marker: str | None = None) -> Any:
     shared = [s.threshold for s in common.strategies.values() if s.name == marker and np.isfinite(s.threshold)]
     depth = 3 * max(-part.gain.iloc[(part.threshold - (shared or [0])[0]).abs().argmin()] for part in parts)
     depth = max(depth, 0.25 * min(-part.gain.min() for part in parts)) or 1
+    seen = rows.threshold[rows.gain >= -depth]
+    rows = rows[rows.threshold.between(seen.min(), seen.max()) | (seen.nunique() < 20)]
     sign = "≥" if common.posterior.predictive(marker).sign > 0 else "≤"
     x = alt.X("threshold:Q", title=f"Treat when {marker} {sign}").scale(zero=False, nice=False)
     y = alt.Y("gain:Q", title=in_unit("Utility per patient, from the subgroup's best", common.costs.unit))

@@ -28,8 +28,9 @@ class Plane:
 
     @cached_property
     def _typical(self) -> list[dict[str, Floats]]:
-        """400 evenly chosen points of each outcome."""
-        rows = [np.searchsorted(np.cumsum(c.shares), (np.arange(400) + 0.5) / 400) for c in self.rule.joint.clouds]
+        """400 random points of each outcome."""
+        rng = self.rule.joint.posterior.setting.rng("dots")
+        rows = [rng.choice(len(cloud.shares), 400, p=cloud.shares) for cloud in self.rule.joint.clouds]
         return [{m: x[at] for m, x in c.values.items()} for c, at in zip(self.rule.joint.clouds, rows, strict=True)]
 
     @cached_property

@@ -17,9 +17,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..beta import Beta
-from .combined import CombinedDecision
 from .counting import Flags, actions
-from .decision import Decision, decide
+from .decision import Decision
 from .family import CombinedRule
 from .joint import Joint
 from .strategy import SingleTest, Strategy
@@ -102,9 +101,7 @@ def _decided(decision: Decision, posterior: Posterior, prevalence: Prevalence) -
     moved = copy.copy(posterior)
     moved.prevalence, moved.setting = prevalence, replace(posterior.setting, prevalence=prevalence)
     vars(moved).pop("prevalence_draws", None)
-    if isinstance(decision, CombinedDecision):
-        return decision.again(moved)
-    return decide(moved, decision.costs, **vars(decision.limits))
+    return decision.again(moved)
 
 
 def _fits_alone(mix: Mix, rows: Flags) -> bool:

@@ -1,0 +1,217 @@
+"""Rules that use several tests: their figures, their draws, and awkward markers. All data are synthetic."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import diagbayes as db
+from diagbayes.choice.counting import counted
+from diagbayes.choice.family import CombinedRule
+from diagbayes.choice.sweep import retune
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+PREVALENCE, STAKE = 0.25, 375
+
+
+def patients(n=1500, seed=0, rho=0.3):
+    rng = np.random.default_rng(seed)
+    ill = rng.random(n) < PREVALENCE
+    a, b, c = rng.multivariate_normal(np.zeros(3), rho + (1 - rho) * np.eye(3), n).T + np.c_[[1.3, 1.5, 1.4]] * ill
+    return pd.DataFrame({"ill": ill, "a": np.exp(a), "b": np.exp(b), "c": np.exp(c)})
+
+
+def study_of(table, markers="ab", **options):
+    markers = markers if isinstance(markers, dict) else dict.fromkeys(markers, "high")
+    return db.Study(table, outcome="ill", markers=markers, **options)
+
+
+def costs_of(markers="ab", **prices):
+    return db.Costs(tests=dict.fromkeys(markers, 0) | prices, treatment=500, disease=2000, efficacy=1)
+
+
+def combined(table, markers="ab", prices=None, limits=None, weights=None, **options):
+    posterior = db.fit(study_of(table, markers, weights=weights), prevalence=PREVALENCE, draws=500, **options)
+    return db.combine(db.decide(posterior, costs_of(markers, **prices or {}), **limits or {}))
+
+
+def rules(decision):
+    return [s for s in decision.strategies.values() if isinstance(s, CombinedRule)]
+
+
+def true_gain(decision, fresh):
+    ours, single = (counted(decision.strategies[name], fresh) for name in (decision.best, decision.best_single))
+    return ours.utility(decision.costs, PREVALENCE) - single.utility(decision.costs, PREVALENCE)
+
+
+@pytest.fixture(scope="module")
+def both():
+    return combined(patients(), prices={"a": 2, "b": 15})
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"model": "empirical"}, {"model": "logistic"}, {"model": "lognormal"}, {"model": "lognormal", "method": "plugin"}],
+    ids=str,
+)
+def test_every_model_states_a_gain_that_fresh_patients_confirm(options):
+    decision = combined(patients(4000), prices={"a": 2, "b": 15}, **options)
+    assert {rule.kind for rule in rules(decision)} >= {"either positive", "grey zone", "risk score"}
+    assert_allclose(decision.gains.gain.iloc[0], true_gain(decision, study_of(patients(100_000, 1))), atol=0.025 * STAKE)
+    assert_allclose(decision.probability_best.sum(), 1)
+    assert 0 <= decision.evpi < 0.03 * STAKE
+
+
+@pytest.mark.parametrize(
+    "recorded",
+    [lambda x: (x > 2) * 1.0, lambda x: np.maximum(x - 2, 0), lambda x: np.round(np.log(x)).clip(0, 3)],
+    ids=["binary", "zero-inflated", "tied"],
+)
+def test_coarse_markers_promise_no_false_gain(recorded):
+    def table(n, seed):
+        return patients(n, seed, rho=0.7).assign(a=lambda t: recorded(t.a), b=lambda t: recorded(t.b))
+
+    sample = table(5000, 0)
+    decision = combined(sample, prices={"b": 5})
+    assert rules(decision)
+    for rule in rules(decision):
+        found = counted(rule, study_of(sample))
+        assert_allclose(rule.performance.sensitivity, found.sensitivity, atol=0.025)
+        assert_allclose(rule.performance.false_positive_rate, found.false_positive_rate, atol=0.012)
+    assert_allclose(decision.gains.gain.iloc[0], true_gain(decision, study_of(table(100_000, 1))), atol=0.015 * STAKE)
+
+
+def test_draws_spread_as_repeated_studies_do():
+    decision = combined(patients(1000), prices={"a": 2, "b": 15}, model="empirical")
+    zone, single = decision.strategies["a then b"], decision.strategies["b"]
+    studies = [study_of(patients(1000, seed)) for seed in range(1, 151)]
+    repeated = [counted(zone, s).sensitivity - counted(single, s).sensitivity for s in studies]
+    drawn = zone.performance_draws()
+    assert_allclose(np.std(drawn.sensitivity - single.performance_draws().sensitivity), np.std(repeated), rtol=0.25)
+    assert_allclose(drawn.tested["b"][1].mean(), zone.performance.tested["b"][1], atol=0.004)
+
+
+@pytest.mark.parametrize("model", ["adaptive", "lognormal"])
+@pytest.mark.parametrize("copy", [lambda x: x, lambda x: 88.4 * x, lambda x: np.round(x) + 1, lambda x: 1.0 + (x > 2)])
+def test_one_measurement_in_two_forms_is_never_combined(copy, model):
+    decision = combined(patients(300).assign(b=lambda t: copy(t.a)), model=model)
+    assert not rules(decision) and "one measurement in two forms" in repr(decision).replace("\n", " ")
+
+
+def test_a_free_useless_test_never_wins_at_any_cost():
+    useful, useless = (db.Marker(healthy=stats.norm(), diseased=stats.norm(d), direction="high") for d in (1.5, 0))
+    posterior = db.from_distributions({"a": useful, "b": useless}, prevalence=db.Beta(25, 75), correlation=0)
+    decision = db.combine(db.decide(posterior, costs_of()))
+    assert decision.best == "a" and not rules(decision) and "No combination" in decision.summary()
+    swept = db.sweep(decision, "disease", np.linspace(400, 20_000, 12)).to_frame()
+    assert set(swept.strategy[swept.best]) <= {"a", "treat none", "treat all"}
+
+
+def test_a_sweep_agrees_with_deciding_again_and_wakes_a_collapsed_rule(both):
+    prices = np.array([0.0, 15, 60])
+    strategies, utilities = retune(both, {"price of b": prices})
+    for price, column in zip(prices, utilities.T, strict=True):
+        again, swept = both.again(costs=both.costs.changed({"price of b": price})), dict(zip(strategies, column, strict=True))
+        assert_allclose(max(swept.values()), again.expected_utilities[again.best])
+    dear = both.again(costs=both.costs.changed({"price of b": 5000}))
+    assert "a then b" not in dear.strategies
+    sweep = db.sweep(dear, "price of b", np.linspace(0, 300, 7))
+    assert "a then b" in {switch.below for switch in sweep.switches}
+    assert_allclose(sweep.acceptability.sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("limits", [{"min_sensitivity": 0.95}, {"min_specificity": 0.97}, {"max_treated": 0.1}])
+def test_limits_bind_every_rule(limits):
+    decision = combined(patients(), limits=limits)
+    frame = decision.to_frame()
+    assert rules(decision) and decision.evpi >= 0
+    assert (frame.sensitivity >= limits.get("min_sensitivity", 0) - 1e-9).all()
+    assert (frame.specificity >= limits.get("min_specificity", 0) - 1e-9).all()
+    assert (frame.share_treated <= limits.get("max_treated", 1) + 1e-9).all()
+
+
+def test_two_tests_can_meet_limits_that_neither_meets_alone():
+    marker = db.Marker(healthy=stats.norm(), diseased=stats.norm(1.5), direction="high")
+    decision = db.decide(db.from_distributions({"a": marker, "b": marker}, prevalence=0.25, correlation=0), costs_of())
+    strict = db.combine(decision, min_sensitivity=0.84, min_specificity=0.84)
+    assert strict.best == "score of a and b" and "No single test meets" in strict.summary()
+    with pytest.raises(ValueError, match="No test or combination"):
+        db.combine(decision, min_sensitivity=0.95, min_specificity=0.95)
+
+
+def test_row_order_and_direction_do_not_matter(both):
+    shuffled = combined(patients().sample(frac=1, random_state=1), prices={"a": 2, "b": 15})
+    pd.testing.assert_frame_equal(shuffled.to_frame(), both.to_frame())
+    mirrored = combined(patients().assign(b=lambda t: -t.b), {"a": "high", "b": "low"}, {"a": 2, "b": 15})
+    for name in ("a or b", "a then b"):
+        assert_allclose(mirrored.expected_utilities[name], both.expected_utilities[name], atol=0.002 * STAKE)
+
+
+def test_weights_undo_a_sample_that_favours_agreement():
+    table = patients(30_000)
+    chance = np.where((table.a > 2) == (table.b > 2), 0.4, 0.1)
+    sample = table.assign(w=1 / chance)[np.random.default_rng(0).random(len(table)) < chance]
+    decision = combined(sample, weights="w")
+    assert_allclose(decision.gains.gain.iloc[0], true_gain(decision, study_of(patients(100_000, 1))), atol=0.015 * STAKE)
+
+
+def test_a_panel_takes_the_useful_tests_and_leaves_a_copy():
+    decision = combined(patients(3000).assign(d=lambda t: 2 * t.a), "abcd", {"d": 1}, model="lognormal")
+    assert decision.best == "score of a, b and c"
+    assert len({rule.kind for rule in rules(decision)}) == len(rules(decision))
+
+
+def test_a_score_worked_by_hand_from_its_words_treats_the_same_patients(both):
+    score, new = both.strategies["score of a and b"], patients(2000, 5)
+    a, b, cutoff = map(float, re.fullmatch(r"(\S+) × ln\(a\) \+ (\S+) × ln\(b\) ≥ (\S+)", score.rule).groups())
+    assert_array_equal(db.apply_rule(score, new) == "treat", a * np.log(new.a) + b * np.log(new.b) >= cutoff)
+
+
+def test_a_grey_zone_asks_for_the_second_test_only_in_doubt(both):
+    zone = both.strategies["a then b"]
+    middle = (zone.doubtful + zone.sure) / 2
+    new = {"a": [zone.doubtful / 2, zone.sure, middle, middle, middle, None], "b": [None, None, None, 0.01, 900, 900]}
+    expected = ["do not treat", "treat", "test with b", "do not treat", "treat", "test with a"]
+    assert db.apply_rule(zone, new).tolist() == expected
+
+
+def test_a_model_that_the_patients_contradict_is_warned_of():
+    table = patients(1000, rho=0.97).assign(a=lambda t: np.log(t.a) + 6)
+    assert any(note.startswith("Warning: prices aside") for note in combined(table, model="normal").notes())
+
+
+@pytest.mark.parametrize("model", ["adaptive", "empirical", "normal", "lognormal"])
+@pytest.mark.parametrize("change", [{}, {"efficacy": 0}, {"treatment": 0}])
+def test_tiny_studies_and_extreme_costs_give_finite_answers(model, change):
+    table = pd.DataFrame({"ill": [0, 0, 0, 0, 1, 1], "a": [1, 2, 5, 1, 4, 6], "b": [3, 1, 2, 5, 7, 4]})
+    decision = db.combine(db.decide(db.fit(study_of(table), model=model, draws=200), costs_of().changed(change)))
+    assert np.isfinite(decision.to_frame().drop(columns="threshold")).all(axis=None) and np.isfinite(decision.evpi)
+    assert "nan" not in repr(decision).lower()
+
+
+def test_the_rest_of_the_package_takes_a_combined_decision(both):
+    from diagbayes.report import report_html
+
+    assert "a then b" in report_html(both)
+    assert 0 <= db.partial_evpi(both)["accuracy"] <= both.evpi + 1e-9
+    assert db.highest_price(both, "b") > db.highest_price(db.decide(both.posterior, both.costs), "b")
+    assert len(db.plot(both).to_dict()["concat"]) == len(rules(both))
+
+
+def test_bad_input_names_the_fix(both):
+    marker = db.Marker(healthy=stats.norm(), diseased=stats.norm(1), direction="high")
+    unrelated = db.decide(db.from_distributions({"a": marker, "b": marker}, prevalence=0.2), costs_of())
+    for call, message in [
+        (lambda: db.combine(both.posterior), "needs a decision"),
+        (lambda: db.combine(both, ["a", "a"]), "nothing to combine"),
+        (lambda: db.combine(both, ["a", "B"]), "Did you mean 'b'"),
+        (lambda: db.combine(both, kinds="gray zone"), "Did you mean 'grey zone'"),
+        (lambda: db.combine(both, min_sensitivity=90), "write 0.9"),
+        (lambda: db.combine(unrelated), "correlation="),
+        (lambda: db.apply_rule(both, {"a": [1]}), "'b'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
