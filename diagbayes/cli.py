@@ -21,6 +21,7 @@ from typing import Any
 from .beta import Beta
 from .choice.combined import combine
 from .choice.decision import Decision, decide
+from .choice.subgroups import Subgroups, by_subgroup
 from .costs import Costs, DiseaseCost
 from .models.fit import fit
 from .report import report, report_path
@@ -56,6 +57,7 @@ _STUDY: dict[str, dict[str, Any]] = {
     "unknown": {**_LABELS, "help": "a label that means the outcome is not known"},
     "design": {"choices": ["cohort", "case-control"], "help": "a case-control study needs --prevalence"},
     "weights": {"metavar": "COLUMN", "help": "sampling weights"},
+    "subgroup": {"metavar": "COLUMN", "help": "also say whether a cohort's subgroups need rules of their own"},
     "provenance": {"metavar": "TEXT", "help": "where the data came from, to be shown with the result"},
     "sheet": {"metavar": "NAME", "help": "the sheet of a workbook"},
     "decimal": {"metavar": "MARK", "help": "'.' or ',', if the file does not show which it uses"},
@@ -156,6 +158,8 @@ def _costs(given: dict[str, Any]) -> Costs:
 def _choose(given: dict[str, Any]) -> Decision:
     study, model, limits = ({n: given[n] for n in options if n in given} for options in (_STUDY, _FIT, _LIMITS))
     costs, markers = _costs(given), {column: direction for column, direction, _ in given["marker"]}
+    if "subgroup" in study and ("prevalence" in model or study.get("design") == "case-control"):
+        raise ValueError("--subgroup needs a cohort's own prevalences. To give each subgroup's, use db.by_subgroup.")
     if "prevalence" in model:
         model["prevalence"] = _amount("--prevalence", model["prevalence"])
         if not isinstance(model["prevalence"], float | Beta):
@@ -168,14 +172,23 @@ def _finite(value: Any) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def _as_json(decision: Decision) -> str:
+def _as_json(decision: Decision, groups: Subgroups | None) -> str:
     strategies = [
         {"strategy": name, "treats": decision.strategies[name].rule, **{key: _finite(x) for key, x in row.items()}}
         for name, row in decision.to_frame().to_dict("index").items()
     ]
     numbers = {name: _finite(getattr(decision, name)) for name in ("threshold", "gain", "evpi", "prevalence")}
     words = {"summary": decision.summary(), "notes": decision.notes(), "version": version("diagbayes")}
-    result = {"best": decision.best, "runner_up": decision.runner_up, **numbers, "strategies": strategies, **words}
+    result: dict[str, Any] = {
+        "best": decision.best,
+        "runner_up": decision.runner_up,
+        **numbers,
+        "strategies": strategies,
+        **words,
+    }
+    if groups is not None:
+        rules = {label: own.strategy.rule for label, own in groups.decisions.items()}
+        result["subgroups"] = {"summary": groups.summary(), "treats": rules, "notes": groups.notes()}
     return json.dumps(result, indent=2, allow_nan=False)
 
 # %% ../nbs/cli.ipynb #86de0224
@@ -216,7 +229,9 @@ def _run(given: dict[str, Any]) -> None:
         decision = _choose(given)
     else:
         decision = decide(fit(hip_fracture_study(), model="lognormal"), hip_fracture_costs())
-    print(_as_json(decision) if "json" in given else decision, flush=True)
+    groups = by_subgroup(decision) if "subgroup" in given else None
+    text = f"{decision}" if groups is None else f"{decision}\n\n{groups}"
+    print(_as_json(decision, groups) if "json" in given else text, flush=True)
     if path:
         print(f"Wrote {report(decision, path)}", file=sys.stderr)
 

@@ -115,6 +115,12 @@ def test_combined_rules_reach_the_json_and_the_report(run, tmp_path):
     assert status == 0 and len(names) > 4 and all(name in (tmp_path / "out.html").read_text("utf-8") for name in names)
 
 
+def test_subgroups_get_their_own_rules(run, patients):
+    patients.assign(sex=np.resize(["f", "m"], 200)).to_csv("a.csv", index=False)
+    answer = strict(run(f"{CHOOSE} --subgroup sex --model lognormal --json")[1])
+    assert list(answer["subgroups"]["treats"]) == ["f", "m"]
+
+
 def test_version(run):
     assert run("--version")[1].startswith("diagbayes 0.")
 

@@ -238,6 +238,23 @@ def _subgroups(study: Any) -> dict[str, Any]:
     return parts
 
 # %% ../../nbs/study/study.ipynb #dc094e0a
+def _open(data: Any, outcome: str, markers: list[str], others: list[str | None], reading: Reading) -> Table:
+    for option in reading:
+        one_of("option", option, [*list(inspect.signature(Study).parameters)[1:-1], *Reading.__annotations__])
+    table = read_table(data, [outcome, *markers, *others], **reading)
+    if table.header(outcome) in map(table.header, markers):
+        raise ValueError(f"{outcome!r} is both the outcome and a marker. A test cannot be judged against itself.")
+    return table
+
+
+def _record(table: Table, outcome: str, known: Any, weights: str | None, kept: Any) -> list[str]:
+    return [
+        *table.notes,
+        *_left_out(np.count_nonzero(~known), len(table), f"{outcome} is missing or unknown"),
+        *_left_out(np.count_nonzero(known & ~kept), len(table), f"{weights} is missing or zero"),
+    ]
+
+# %% ../../nbs/study/study.ipynb #e852169b
 class Study(Patients, Result):
     """Patients with a known `outcome` and the `markers` measured on them.
 
@@ -265,22 +282,12 @@ class Study(Patients, Result):
     ) -> None:
         self.outcome, self.markers, self.subgroup = outcome, _checked_markers(markers), subgroup
         self.design = one_of("design", design, ["cohort", "case-control"])
-        for option in reading:
-            one_of("option", option, [*list(inspect.signature(Study).parameters)[1:-1], *Reading.__annotations__])
-        table = read_table(data, [outcome, *markers, weights, subgroup], **reading)
-        if table.header(outcome) in map(table.header, markers):
-            raise ValueError(f"{outcome!r} is both the outcome and a marker. A test cannot be judged against itself.")
-        self.provenance: str = " ".join(
-            dict.fromkeys([str(table.frame.attrs.get("provenance", "")), provenance])
-        ).strip()
+        table = _open(data, outcome, list(markers), [weights, subgroup], reading)
+        self.provenance: str = f"{table.frame.attrs.get('provenance', '')} {provenance}".strip()
         diseased, known, self.definition = read_outcome(table, outcome, positive, negative, unknown)
         weight = None if weights is None else _read_weights(table, weights)
         kept = known if weight is None else known & (weight > 0)
-        self._record = [
-            *table.notes,
-            *_left_out(np.count_nonzero(~known), len(table), f"{outcome} is missing or unknown"),
-            *_left_out(np.count_nonzero(known & ~kept), len(table), f"{weights} is missing or zero"),
-        ]
+        self._record = _record(table, outcome, known, weights, kept)
         results, groups = {m: table.numbers(m) for m in markers}, None if subgroup is None else table.labels(subgroup)
         self._hold(slice(None) if kept.all() else kept, diseased, results, weight, groups)
 

@@ -98,6 +98,15 @@ class Cells:
         """Some of the rows, chosen by position or by a mask. They keep their numbers."""
         return replace(self, frame=self.frame.iloc[rows])
 
+    @cached_property
+    def _text(self) -> dict[Any, list[Any]]:
+        """The first cells of each column that is not already numeric."""
+        places = [place for place, dtype in enumerate(self.frame.dtypes.tolist()) if dtype.kind == "O"]
+        return {
+            self.columns[place]: self.frame.iloc[:, place].array[:200].to_numpy(dtype=object).tolist()
+            for place in places
+        }
+
     def _read(self, read: Callable[..., _Read], column: Any, *options: Any) -> _Read:
         try:
             return read(self.column(column), *options)
@@ -113,15 +122,6 @@ class Table(Cells):
     missing: Any = None
     separator: str | None = None
     value_labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
-
-    @cached_property
-    def _text(self) -> dict[Any, list[Any]]:
-        """The first cells of each column that is not already numeric."""
-        places = [place for place, dtype in enumerate(self.frame.dtypes.tolist()) if dtype.kind == "O"]
-        return {
-            self.columns[place]: self.frame.iloc[:, place].array[:200].to_numpy(dtype=object).tolist()
-            for place in places
-        }
 
     @cached_property
     def _habit(self) -> str | None:
