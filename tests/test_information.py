@@ -45,6 +45,7 @@ DECISIONS = {
     "given distributions": lambda: db.decide(db.from_distributions({"a": MARKER}, prevalence=db.Beta(5, 15)), DOUBTFUL),
     "floor": lambda: decided(limits={"min_sensitivity": 0.8}),
     "cap": lambda: decided("adaptive", limits={"max_treated": 0.1}),
+    "combined": lambda: db.combine(decided(costs=DOUBTFUL.changed({"price of b": stats.gamma(4, scale=1.5)}))),
     "hopeless": lambda: decided(costs=DOUBTFUL.changed({"treatment": 400})),
 }
 

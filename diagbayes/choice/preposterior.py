@@ -12,7 +12,15 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..beta import Beta
-from .information import Doubts, Options, beliefs, gains_from, gains_over, spread_of_rates
+from diagbayes.choice.information import (
+    Doubts,
+    Options,
+    beliefs,
+    best_in_hindsight,
+    gains_from,
+    gains_over,
+    spread_of_rates,
+)
 from ..costs import Costs
 from ..models.posterior import Posterior
 from ..validation import Floats
@@ -93,6 +101,6 @@ def gains_by_size(doubts: Doubts, halves: Mapping[str, float], sizes: Floats) ->
         if not best:
             chosen = np.einsum("tw,wts->sw", [term[:, 0] for term in terms], weights)
         listed = _best_forms(terms, weights, chosen[-1]).T
-        unlisted = options.strategy.hindsight_draws(slopes).utility(costs, final) - listed[-1]
-        best.append(listed + np.outer(np.minimum(shares["cases"], shares["controls"]), unlisted.clip(0)))
+        unlisted = best_in_hindsight(options.strategy, final, costs, slopes) - listed[-1]
+        best.append(listed + np.outer(np.minimum(shares["cases"], shares["controls"]), unlisted))
     return gains_over(chosen, best)
