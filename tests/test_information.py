@@ -183,6 +183,12 @@ def test_a_simulated_study_keeps_weights_limits_and_recorded_values():
     assert set(new.values["b"]) == {1, 2, 3, 4}
 
 
+def test_simulated_patients_do_not_make_a_continuous_marker_look_rounded():
+    old = study()
+    new = Recruits(db.fit(old, model="lognormal", draws=10), old).enrol(0, 0, 5000, np.random.default_rng(0))
+    assert len(np.unique(new["a"])) == 5000
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['KINDS', 'beliefs', 'Options', 'Gain', 'gains_over', 'spread_of_rates', 'Doubts', 'best_in_hindsight', 'gains_from',
-           'PartialEvpi', 'with_error', 'provisos', 'partial_evpi']
+           'PartialEvpi', 'with_error', 'progress', 'provisos', 'partial_evpi']
 
 # %% ../../nbs/choice/information.ipynb #aa8b1957
 from collections.abc import Iterable, Mapping, Sequence
@@ -201,7 +201,7 @@ class PartialEvpi(Doubts, Result):
         """The gain from each kind of doubt, from each cost if several are uncertain, and from everything."""
         costs = [name for name in self.groups["costs"] if name in self.uncertain]
         names = ["prevalence", "accuracy", "efficacy", "costs", *costs * (len(costs) > 1), "everything"]
-        return {name: self.of(name) for name in names}
+        return {name: self.of(name) for name in progress(names, "Valuing inputs")}
 
     def in_doubt(self, name: str) -> bool:
         """Whether anything that goes by this name differs between worlds."""
@@ -235,6 +235,13 @@ KINDS = {
 def with_error(value: float, error: float, unit: str) -> str:
     """An amount, followed by its Monte Carlo standard error."""
     return f"{amount(value, unit)} ± {amount(error, unit, 2)}" if error else amount(value, unit)
+
+
+def progress(steps: Iterable[Any], label: str) -> Iterable[Any]:
+    """`steps`, with a progress bar if they take more than two seconds."""
+    from tqdm.auto import tqdm
+
+    return tqdm(steps, label, delay=2, leave=False)
 
 
 def provisos(decision: Decision) -> list[str]:

@@ -19,6 +19,7 @@ from diagbayes.choice.information import (
     best_in_hindsight,
     gains_from,
     gains_over,
+    progress,
     spread_of_rates,
 )
 from ..costs import Costs
@@ -90,13 +91,13 @@ def gains_by_size(doubts: Doubts, halves: Mapping[str, float], sizes: Floats) ->
     shares = {name: 1 / (1 + half / sizes) for name, half in halves.items()}
     if "cases" not in shares:
         steps = [{name: share[at] for name, share in shares.items()} for at in range(len(sizes))]
-        return np.stack([gains_from(doubts, learnt) for learnt in steps], axis=1)
+        return np.stack([gains_from(doubts, learnt) for learnt in progress(steps, "Valuing studies")], axis=1)
     final, costs, slopes = beliefs(doubts.decision, {"prevalence": "prevalence" in shares})
     today = doubts.decision.prevalence
     p = today + np.outer(final - today, np.sqrt(shares.get("prevalence", 0 * shares["cases"])))
     weights = np.stack([1 - p, p, (1 - p) * np.sqrt(shares["controls"]), p * np.sqrt(shares["cases"])], axis=1)
     best: list[Floats] = []
-    for options in doubts.options:
+    for options in progress(doubts.options, "Valuing studies"):
         terms = _terms(options, costs, len(final))
         if not best:
             chosen = np.einsum("tw,wts->sw", [term[:, 0] for term in terms], weights)

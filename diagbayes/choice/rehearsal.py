@@ -15,7 +15,7 @@ from scipy import special
 
 from ..beta import Beta
 from .decision import Decision
-from .information import provisos, with_error
+from .information import progress, provisos, with_error
 from .strategy import NoTest, Performance, SingleTest, Strategy
 from ..display import Result
 from ..models.posterior import Posterior
@@ -30,9 +30,9 @@ class Recruits:
         self.posterior, self.tables = posterior, {}
         for marker, model in posterior.markers.items():
             places = np.arange(len(model.grid))
-            fine = np.interp(np.arange(16 * places[-1] + 1) / 16, places, model.grid)
+            fine = np.interp(np.arange(4 * places[-1] + 1) / 4, places, model.grid)
             seen = np.quantile(study.values[marker][study.complete], np.linspace(0, 1, 1001), method="nearest")
-            values = np.union1d(fine, seen)[:: -model.sign]
+            values = np.unique(np.r_[fine, seen, np.nextafter(seen, model.sign * np.inf)])[:: -model.sign]
             self.tables[marker] = values, posterior.rate_draws(marker, values)[::-1]
 
     def enrol(self, world: int, outcome: int, count: int, rng: np.random.Generator) -> dict[str, Floats]:
@@ -41,7 +41,9 @@ class Recruits:
         scores = rng.multivariate_normal(np.zeros(len(correlation)), correlation, count, check_valid="ignore")
         for score, (marker, (values, rates)) in zip(scores.T, self.tables.items(), strict=True):
             beyond = special.ndtr(-self.posterior.markers[marker].sign * score)
-            results[marker] = values[np.searchsorted(rates[outcome][world], beyond).clip(max=len(values) - 1)]
+            place = np.interp(beyond, rates[outcome][world], np.arange(len(values)))
+            between, reached = np.interp(place, np.arange(len(values)), values), values[np.ceil(place).astype(int)]
+            results[marker] = np.where(np.abs(between - reached) <= np.spacing(np.abs(reached)), reached, between)
         return results
 
 # %% ../../nbs/choice/rehearsal.ipynb #ec71607c
@@ -123,8 +125,6 @@ class Rehearsal(Result):
 # %% ../../nbs/choice/rehearsal.ipynb #0ea984b9
 def rehearse(decision: Decision, size: int, case_share: float | None, studies: int) -> Floats:
     """The expected and the realised gains from simulated cohorts, or case-control studies with this `case_share`."""
-    from tqdm.auto import tqdm
-
     today, belief = decision.posterior, decision.posterior.prevalence.belief
     if today.study is None or today.refit is None or today.draws == 1:
         raise ValueError(f"A study cannot be simulated from the model {today.model!r}. Use a Bayesian one from db.fit.")
@@ -132,7 +132,7 @@ def rehearse(decision: Decision, size: int, case_share: float | None, studies: i
         raise ValueError(f"Only single tests can be chosen again, not {others[0]!r}. Use the result of db.decide.")
     truth, rng, gains = today.refit(today.study, draws=max(studies, 400)), today.setting.rng("rehearsal"), []
     patients = Recruits(truth, today.study)
-    for world in tqdm(range(studies), "Simulating studies", delay=2, leave=False):
+    for world in progress(range(studies), "Simulating studies"):
         cases = rng.binomial(size, truth.prevalence_draws[world]) if case_share is None else round(size * case_share)
         new = [patients.enrol(world, outcome, count, rng) for outcome, count in enumerate((size - cases, cases))]
         updated = belief.updated(cases, size - cases) if case_share is None and isinstance(belief, Beta) else belief

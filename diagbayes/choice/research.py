@@ -218,8 +218,8 @@ def _notes(value: StudyValue) -> list[str]:
     }.get(value.design, [])
     if value.half_sizes and (known := [name for name in taught if name not in uncertain]):
         notes.append(f"Taken as known, so the study gets no credit for it: {listing(known)}.")
-    if left := [name for name in uncertain if name not in taught]:
-        notes.append(f"This study would not settle: {listing(left)}. db.partial_evpi says how much that matters.")
+    if left := dict.fromkeys(KINDS.get(name, "the costs") for name in uncertain if name not in taught):
+        notes.append(f"This study would not settle {listing(left, 'or')}. See db.partial_evpi.")
     if value.budget and value.best_size:
         notes.append(f"The best size has a Monte Carlo error of {amount(_rounded(value.best_size_error, 2))} patients.")
     return [*notes, *provisos(value.decision)]
