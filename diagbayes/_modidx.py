@@ -1356,6 +1356,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                          'diagbayes.explore.boxes.Menu': ('explore/boxes.html#menu', 'diagbayes/explore/boxes.py'),
                                          'diagbayes.explore.boxes.Menu.__init__': ( 'explore/boxes.html#menu.__init__',
                                                                                     'diagbayes/explore/boxes.py'),
+                                         'diagbayes.explore.boxes.Menu._show_the_prompt': ( 'explore/boxes.html#menu._show_the_prompt',
+                                                                                            'diagbayes/explore/boxes.py'),
                                          'diagbayes.explore.boxes.Menu.answer': ( 'explore/boxes.html#menu.answer',
                                                                                   'diagbayes/explore/boxes.py'),
                                          'diagbayes.explore.boxes.Menu.offer': ( 'explore/boxes.html#menu.offer',

@@ -82,11 +82,11 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=min(4, os.cpu_count() or 1), help="processes to use")
     parser.add_argument("--stale", action="store_true", help="rerun edited notebooks only, even if the package changed")
     options = parser.parse_args()
+    if any(options.output.glob("*")) and not (options.output / "site_libs").is_dir():
+        sys.exit(f"{options.output} holds something other than a built site. Give a new or empty folder.")
     for program, source in {"quarto": "quarto.org or conda-forge", "npm": "nodejs.org"}.items():
         if not shutil.which(program):
             sys.exit(f"The site needs {program}, which is not on the PATH. Install it from {source}.")
-    if any(options.output.glob("*")) and not (options.output / "site_libs").is_dir():
-        sys.exit(f"{options.output} holds something other than a built site. Give a new or empty folder.")
 
     files = [file for file in sorted(NBS.rglob("*")) if not any(p[0] in "._" for p in file.relative_to(NBS).parts)]
     names = {file.relative_to(NBS).with_suffix("").as_posix(): file for file in files if file.suffix == ".ipynb"}

@@ -14,6 +14,7 @@ from typing import Any
 import ipywidgets
 import numpy as np
 import pandas as pd
+import traitlets
 
 from ..study.cells import BadCell, read_numbers
 
@@ -33,6 +34,11 @@ class Menu(ipywidgets.Dropdown):
 
     def __init__(self, label: str, options: Mapping[Any, str] | None = None, blank: str = "Choose…") -> None:
         super().__init__(description=label, options=[(blank, None), *((t, v) for v, t in (options or {}).items())])
+
+    @traitlets.observe("index")
+    def _show_the_prompt(self, change: Any) -> None:
+        if self.index is None:
+            self.index = 0
 
     def offer(self, values: Iterable[Any]) -> None:
         """Offer these `values` in place of the present ones."""
