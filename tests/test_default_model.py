@@ -80,7 +80,7 @@ def test_draws_are_distributions_that_average_to_the_predictive(model, shape):
     slopes = np.geomspace(0.1, 10, 1000)
     sensitivity, false_positives = posterior.best_rate_draws("a", slopes)
     gap = sensitivity - slopes * false_positives - (drawn[0] - slopes[:, None] * drawn[1]).max(axis=1)
-    assert_allclose(gap, 0, atol=0.01 if model == "empirical" else 1e-9)
+    assert_allclose(gap, 0, atol=0.01 if model == "empirical" else 1e-6)
     values = [-1e300, -1, 0, 0.5, 5, 1e300]
     assert np.isfinite(marker.log_likelihood_ratio(values)).all()
     assert np.isfinite(posterior.log_likelihood_ratio_draws("a", values)).all()

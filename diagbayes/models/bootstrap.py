@@ -31,14 +31,18 @@ def oriented(study: Study, marker: str, outcome: int) -> Floats:
     return study.samples[outcome].values[marker] * (1.0 if study.markers[marker] == "high" else -1.0)
 
 
-def deal(study: Study, outcome: int, hands: int, rng: np.random.Generator) -> NDArray[np.intp]:
+def deal(study: Study, outcome: int, hands: int, rng: np.random.Generator) -> NDArray[np.int32]:
     """For each patient in one outcome's sample, a random one of `hands` groups of equal size."""
-    keys = [oriented(study, marker, outcome) for marker in sorted(study.markers, key=str)]
-    order, weights = np.argsort(keys[0]), study.samples[outcome].weights
-    if not np.diff(keys[0][order]).all():
-        order = np.lexsort([*([] if weights is None else [weights]), *keys[::-1]])
-    hand = np.empty_like(order)
-    hand[order] = rng.permutation(len(order)) % hands
+    markers, weights = sorted(study.markers, key=str), study.samples[outcome].weights
+    first = oriented(study, markers[0], outcome)
+    order = np.argsort(first)
+    first.sort()
+    if (first[1:] == first[:-1]).any():
+        del first, order
+        keys = [oriented(study, marker, outcome) for marker in reversed(markers)]
+        order = np.lexsort(keys if weights is None else [weights, *keys])
+    hand = np.empty(len(order), np.int32)
+    hand[order] = rng.permutation(np.arange(len(order), dtype=np.int32) % hands)
     return hand
 
 # %% ../../nbs/models/bootstrap.ipynb #706b7996
@@ -50,22 +54,25 @@ class Bootstrap:
         self.weights = self.study.samples[outcome].weights
 
     @cached_property
-    def team(self) -> NDArray[np.intp]:
+    def team(self) -> NDArray[np.int32]:
         """Each patient's team."""
         return deal(self.study, self.outcome, TEAMS, self.setting.rng(f"teams {self.outcome}"))
 
     @cached_property
     def team_weights(self) -> NDArray[np.float32]:
-        """Each team's weight in each draw."""
+        """Each team's weight in each draw: minus the log of a uniform, the quickest way to an exponential."""
         shape = self.setting.draws, min(TEAMS, len(self.team))
-        drawn = self.setting.rng(f"bootstrap {self.outcome}").standard_exponential(shape, np.float32)
-        return np.maximum(drawn, 1e-9, out=drawn)
+        drawn = self.setting.rng(f"bootstrap {self.outcome}").random(shape, np.float32)
+        np.log(np.maximum(drawn, 1e-8, out=drawn), out=drawn)
+        return np.negative(drawn, out=drawn)
 
     def shares(self, marker: str, edges: Floats) -> Floats:
         """Each draw's share of patients below, between and from the ascending, oriented `edges`."""
         teams, bands = self.team_weights.shape[1], len(edges) + 1
         band = np.searchsorted(edges, oriented(self.study, marker, self.outcome), side="right")
-        table = np.bincount(band * teams + self.team, self.weights, bands * teams).reshape(bands, teams)
+        band *= teams
+        band += self.team
+        table = np.bincount(band, self.weights, bands * teams).reshape(bands, teams)
         drawn = (self.team_weights @ table.T.astype(np.float32)).astype(float)
         drawn /= drawn.sum(axis=1, keepdims=True)
         return drawn

@@ -61,11 +61,14 @@ class CurveDraws:
             self.coefficients[rows] += shift
             log_odds[rows] += shift @ terms[curve].T
         odds = np.exp(log_odds.clip(-30, 30))
-        self.masses = np.array([np.ones_like(odds), odds]) * (drawn.sum(axis=0) / (1 + odds))
+        self.masses = np.empty_like(drawn)
+        np.divide(drawn[0] + drawn[1], 1 + odds, out=self.masses[0])
+        np.multiply(self.masses[0], odds, out=self.masses[1])
         totals = self.masses.sum(axis=2, keepdims=True)
         self._study_log_odds = np.log(totals[1] / totals[0])
         self.masses *= (1 - marker.unsmoothed) / totals
-        self.masses += marker.unsmoothed * shares
+        if marker.unsmoothed:
+            self.masses += marker.unsmoothed * shares
         balance(self.masses, self.means)
 
     def _positive(self, thresholds: ArrayLike) -> Floats:
@@ -81,7 +84,8 @@ class CurveDraws:
     def best_rates(self, slopes: Floats) -> Rates:
         """Each draw's rates at its own best threshold."""
         positive = self._positive(self.marker.cuts)
-        worth = np.hstack([-slopes[:, None] * self.masses[0], self.masses[1]]) @ np.concatenate(positive)
+        stakes = np.array([-slopes, np.ones_like(slopes)]) / (1 + slopes)
+        worth = np.hstack([*stakes[..., None] * self.masses], dtype="f") @ np.vstack([*positive], dtype="f")
         return Rates(*np.vecdot(self.masses, positive.mT[:, worth.argmax(axis=1)]).clip(0, 1)[::-1])
 
     def log_likelihood_ratio(self, values: ArrayLike) -> Floats:
