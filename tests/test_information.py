@@ -25,7 +25,9 @@ PRICED = {"population": 200_000, "cost_per_patient": 50}
 def table(size=300):
     rng, ill = np.random.default_rng(0), np.arange(size) % 4 == 0
     shared = rng.normal(size=size)
-    a, b = (np.exp(way * (shift * ill + 0.6 * shared + 0.8 * rng.normal(size=size))) for way, shift in [(1, 1), (-1, 1.2)])
+    a, b = (
+        np.exp(way * (shift * ill + 0.6 * shared + 0.8 * rng.normal(size=size))) for way, shift in [(1, 1), (-1, 1.2)]
+    )
     return pd.DataFrame({"ill": ill, "a": a, "b": b})
 
 
