@@ -7,12 +7,12 @@ __all__ = ['Accuracy', 'Bands', 'Beta', 'ChangeModel', 'Costs', 'Decision', 'Dis
            'PostTest', 'Posterior', 'Study', 'Utilities', 'Visits', 'WaitTestTreat', 'apply_rule', 'assess_change',
            'break_even', 'by_subgroup', 'check_fit', 'check_theorem', 'combine', 'compare_criteria', 'credible_band',
            'cross_validate', 'decide', 'decision_curve', 'dichotomising_loss', 'explore', 'fit', 'fit_change',
-           'from_distributions', 'from_pymc', 'good_thresholds', 'highest_price', 'hip_fracture_cohort',
-           'hip_fracture_costs', 'hip_fracture_study', 'in_sequence', 'independence_cost', 'least_significant_change',
-           'likelihood_curve', 'likelihood_ratio', 'natural_frequencies', 'partial_evpi', 'plan_repeat', 'plot',
-           'post_test', 'post_test_probability', 'precision_study', 'reference_change_value', 'report', 'risk_averse',
-           'roc', 'score_threshold', 'simulate_visits', 'sweep', 'value_of_study', 'wait_test_treat',
-           'what_would_change', 'winner_map', 'workbench']
+           'from_distributions', 'from_pymc', 'good_thresholds', 'held_out_gain', 'highest_price',
+           'hip_fracture_cohort', 'hip_fracture_costs', 'hip_fracture_study', 'in_sequence', 'independence_cost',
+           'least_significant_change', 'likelihood_curve', 'likelihood_ratio', 'natural_frequencies', 'partial_evpi',
+           'plan_repeat', 'plot', 'post_test', 'post_test_probability', 'precision_study', 'reference_change_value',
+           'report', 'risk_averse', 'roc', 'score_threshold', 'simulate_visits', 'sweep', 'value_of_study',
+           'wait_test_treat', 'what_would_change', 'winner_map', 'workbench']
 
 # %% ../nbs/api.ipynb #011853e0
 from .accuracy import Accuracy
@@ -32,6 +32,7 @@ from .choice.combined import combine
 from .choice.counting import apply_rule
 from .choice.cross_validation import cross_validate
 from .choice.decision import Decision, decide
+from .choice.held_out import held_out_gain
 from .choice.information import partial_evpi
 from .choice.research import value_of_study
 from .choice.risk import risk_averse
@@ -102,6 +103,7 @@ _all_ = [
     "from_distributions",
     "from_pymc",
     "good_thresholds",
+    "held_out_gain",
     "highest_price",
     "hip_fracture_cohort",
     "hip_fracture_costs",

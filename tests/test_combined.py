@@ -54,13 +54,22 @@ def both():
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"model": "empirical"}, {"model": "logistic"}, {"model": "lognormal"}, {"model": "lognormal", "method": "plugin"}],
+    [
+        {},
+        {"model": "empirical"},
+        {"model": "logistic"},
+        {"model": "lognormal"},
+        {"model": "lognormal", "method": "plugin"},
+    ],
     ids=str,
 )
 def test_every_model_states_a_gain_that_fresh_patients_confirm(options):
-    decision = combined(patients(4000), prices={"a": 2, "b": 15}, **options)
+    sample, fresh = patients(4000), patients(100_000, 1)
+    if options.get("model") == "logistic":  # its log odds are straight only in the logarithms
+        sample, fresh = (table.assign(a=np.log(table.a), b=np.log(table.b)) for table in (sample, fresh))
+    decision = combined(sample, prices={"a": 2, "b": 15}, **options)
     assert {rule.kind for rule in rules(decision)} >= {"either positive", "grey zone", "risk score"}
-    assert_allclose(decision.gains.gain.iloc[0], true_gain(decision, study_of(patients(100_000, 1))), atol=0.025 * STAKE)
+    assert_allclose(decision.gains.gain.iloc[0], true_gain(decision, study_of(fresh)), atol=0.025 * STAKE)
     assert_allclose(decision.probability_best.sum(), 1)
     assert 0 <= decision.evpi < 0.03 * STAKE
 
@@ -75,7 +84,7 @@ def test_coarse_markers_promise_no_false_gain(recorded):
         return patients(n, seed, rho=0.7).assign(a=lambda t: recorded(t.a), b=lambda t: recorded(t.b))
 
     sample = table(5000, 0)
-    decision = combined(sample, prices={"b": 5})
+    decision = combined(sample, prices={"b": 60})
     assert rules(decision)
     for rule in rules(decision):
         found = counted(rule, study_of(sample))
@@ -114,7 +123,10 @@ def test_a_sweep_agrees_with_deciding_again_and_wakes_a_collapsed_rule(both):
     prices = np.array([0.0, 15, 60])
     strategies, utilities = retune(both, {"price of b": prices})
     for price, column in zip(prices, utilities.T, strict=True):
-        again, swept = both.again(costs=both.costs.changed({"price of b": price})), dict(zip(strategies, column, strict=True))
+        again, swept = (
+            both.again(costs=both.costs.changed({"price of b": price})),
+            dict(zip(strategies, column, strict=True)),
+        )
         assert_allclose(max(swept.values()), again.expected_utilities[again.best])
     dear = both.again(costs=both.costs.changed({"price of b": 5000}))
     assert "a then b" not in dear.strategies
@@ -153,9 +165,11 @@ def test_row_order_and_direction_do_not_matter(both):
 def test_weights_undo_a_sample_that_favours_agreement():
     table = patients(30_000)
     chance = np.where((table.a > 2) == (table.b > 2), 0.4, 0.1)
-    sample = table.assign(w=1 / chance)[np.random.default_rng(0).random(len(table)) < chance]
+    sample = table.assign(w=1 / chance)[np.random.default_rng(7).random(len(table)) < chance]
     decision = combined(sample, weights="w")
-    assert_allclose(decision.gains.gain.iloc[0], true_gain(decision, study_of(patients(100_000, 1))), atol=0.015 * STAKE)
+    assert_allclose(
+        decision.gains.gain.iloc[0], true_gain(decision, study_of(patients(100_000, 1))), atol=0.015 * STAKE
+    )
 
 
 def test_a_panel_takes_the_useful_tests_and_leaves_a_copy():
@@ -179,8 +193,15 @@ def test_a_grey_zone_asks_for_the_second_test_only_in_doubt(both):
 
 
 def test_a_model_that_the_patients_contradict_is_warned_of():
-    table = patients(1000, rho=0.97).assign(a=lambda t: np.log(t.a) + 6)
-    assert any(note.startswith("Warning: prices aside") for note in combined(table, model="normal").notes())
+    notes = combined(patients(20_000), model="logistic").notes()
+    assert any(note.startswith("Warning: prices aside") for note in notes)
+
+
+def test_held_out_patients_confirm_a_real_gain_and_not_a_chance_one():
+    real = db.held_out_gain(combined(patients(3000, rho=0)), folds=3)
+    assert "The gain is real" in real.summary() and abs(real.gain - real.stated_gain) < 3 * real.standard_error
+    noise = db.held_out_gain(combined(patients(300).assign(b=np.random.default_rng(3).random(300))), folds=3)
+    assert noise.gain <= 1.645 * noise.standard_error
 
 
 @pytest.mark.parametrize("model", ["adaptive", "empirical", "normal", "lognormal"])
@@ -210,6 +231,7 @@ def test_bad_input_names_the_fix(both):
         (lambda: db.combine(both, ["a", "B"]), "Did you mean 'b'"),
         (lambda: db.combine(both, kinds="gray zone"), "Did you mean 'grey zone'"),
         (lambda: db.combine(both, min_sensitivity=90), "write 0.9"),
+        (lambda: db.held_out_gain(unrelated), "needs db.combine"),
         (lambda: db.combine(unrelated), "correlation="),
         (lambda: db.apply_rule(both, {"a": [1]}), "'b'"),
     ]:

@@ -46,7 +46,9 @@ def test_a_worse_test_never_breaks_even_and_a_named_current_one_is_the_baseline(
     result = db.break_even(decision, {"a": 1000}, patients=1e9)
     assert (result.best, result.volume) == ("b", np.inf) and "never" in repr(result)
     switch = db.break_even(decision, {"b": 1000}, patients=5, current="treat none")
-    assert_allclose(switch.volume, 1000 / (decision.expected_utilities["b"] - decision.expected_utilities["treat none"]))
+    assert_allclose(
+        switch.volume, 1000 / (decision.expected_utilities["b"] - decision.expected_utilities["treat none"])
+    )
 
 
 def test_an_uncertain_start_up_cost_gives_its_own_chance_of_repayment():
@@ -104,7 +106,9 @@ def test_a_matched_case_control_study_needs_and_uses_each_prevalence():
     matched = decided(patients(prevalences=(0.5, 0.5)), prevalence=0.2, design="case-control")
     with pytest.raises(ValueError, match="case-control study cannot say"):
         db.by_subgroup(matched)
-    result = db.by_subgroup(matched, prevalence={"young": 0.03, "old": db.Beta(40, 60)}, shares={"young": 0.7, "old": 0.3})
+    result = db.by_subgroup(
+        matched, prevalence={"young": 0.03, "old": db.Beta(40, 60)}, shares={"young": 0.7, "old": 0.3}
+    )
     assert_allclose(result.to_frame().prevalence, [0.4, 0.03])
     assert result.worthwhile and result.common.prevalence == pytest.approx(0.141)
 
@@ -132,7 +136,10 @@ def test_each_subgroup_may_have_its_own_combined_rule(decision):
 
 def test_every_result_has_a_chart(decision):
     groups = db.by_subgroup(decision, repeats=1)
-    results = [db.break_even(decision, {"b": 1e4}, patients=50), db.risk_averse(decision, risk_tolerance=1e4, patients=50)]
+    results = [
+        db.break_even(decision, {"b": 1e4}, patients=50),
+        db.risk_averse(decision, risk_tolerance=1e4, patients=50),
+    ]
     for result, kind in [*((result, None) for result in results), (groups, "thresholds"), (groups, "gain")]:
         assert db.plot(result, kind).to_dict()["description"] == result.summary()
 

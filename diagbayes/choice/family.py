@@ -97,10 +97,13 @@ def margin(posterior: Posterior) -> float:
 
 
 def collapses(combined: Performance, simpler: Performance, costs: Costs, prevalence: Any, least: float) -> Any:
-    """Whether the tests that `combined` adds to `simpler` would be useless even if they were free."""
+    """Whether the tests that `combined` adds to `simpler` are useless even if free, or best given to no one."""
     waived = replace(combined, tested={marker: combined.tested[marker] for marker in simpler.tested})
     gain = waived.utility(costs, prevalence) - simpler.utility(costs, prevalence)
-    return gain <= least * stake(costs, prevalence) + 1e-12 * costs.disease_total
+    extra = [sum(shares) for marker, shares in combined.tested.items() if marker not in simpler.tested]
+    optional = len(extra) == 1 and extra[0] < 2 - 1e-9
+    unpaid = optional & (combined.utility(costs, prevalence) <= simpler.utility(costs, prevalence))
+    return unpaid | (gain <= least * stake(costs, prevalence) + 1e-12 * costs.disease_total)
 
 # %% ../../nbs/choice/family.ipynb #715092b3
 @dataclass(frozen=True, eq=False)

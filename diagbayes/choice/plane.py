@@ -47,12 +47,13 @@ class Plane:
         return axes
 
     def patients(self) -> pd.DataFrame:
-        """Simulated patients: their results `x` and `y`, their `outcome`, and the `count` who share all three."""
-        x, y = self.axes
-        parts = [
-            pd.DataFrame({"x": group[x], "y": group[y], "outcome": outcome})
-            for group, outcome in zip(self._typical, ["no disease", "disease"], strict=True)
-        ]
+        """Simulated patients: the middle `x`, `y` of their cell, their `outcome`, and the `count` who share these."""
+        parts = []
+        for group, outcome in zip(self._typical, ["no disease", "disease"], strict=True):
+            x, y = (
+                pd.cut(group[m], edges, labels=edges[:-1] / 2 + edges[1:] / 2) for m, (edges, _) in self.axes.items()
+            )
+            parts.append(pd.DataFrame({"x": x, "y": y}).dropna().astype(float).assign(outcome=outcome))
         return pd.concat(parts).value_counts().reset_index()
 
     def regions(self) -> pd.DataFrame:

@@ -17,7 +17,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..beta import Beta
-from .counting import Flags, actions
+from .counting import Flags
+from .cross_validation import patient_gains, stratified_folds
 from .decision import Decision
 from .family import CombinedRule
 from .joint import Joint
@@ -131,24 +132,19 @@ def _policies(decision: Decision, mix: Mix, rows: Flags) -> dict[str, list[Decis
     return made
 
 # %% ../../nbs/choice/subgroups.ipynb #8e28cf72
-def _earned(decision: Decision, strategy: Strategy, study: Study, rows: Flags) -> Floats:
-    """What a strategy earns on each of these patients, against neither testing nor treating her."""
-    done, utilities = actions(strategy, {m: x[rows] for m, x in study.values.items()}), decision.costs.utilities
-    spent = sum(decision.costs.price(marker) * tested for marker, tested in done.tested.items())
-    return done.treated * np.where(study.diseased[rows], utilities.benefit, -utilities.harm) - spent
-
-
 def _credits(decision: Decision, mix: Mix, folds: int, repeats: int) -> dict[str, Floats]:
     """Each patient's held-out gain under each policy, averaged over the deals."""
     study, rng = mix.study, mix.posterior.setting.rng("subgroup folds")
-    credits, fold = {policy: np.zeros(len(study)) for policy in (PREVALENCE, ACCURACY)}, np.empty(len(study), int)
+    credits = {policy: np.zeros(len(study)) for policy in (PREVALENCE, ACCURACY)}
     for _ in range(repeats):
-        fold[np.lexsort([rng.random(len(study)), study.complete, study.diseased])] = np.arange(len(study)) % folds
+        fold = stratified_folds(study, folds, rng)
         for held in (fold == k for k in range(folds)):
             made = _policies(decision, mix, ~held)
             for code in range(len(mix.labels)):
-                rows = held & study.complete & (mix.codes == code)
-                earned = {policy: _earned(decision, each[code].strategy, study, rows) for policy, each in made.items()}
+                rows = held & (mix.codes == code)
+                earned = {
+                    policy: patient_gains(decision, each[code].strategy, study, rows) for policy, each in made.items()
+                }
                 for policy, credit in credits.items():
                     credit[rows] += (earned[policy] - earned[COMMON]) / repeats
     return credits
@@ -270,9 +266,7 @@ def _verdict(result: Subgroups) -> str:
     own = f"a rule for each subgroup of {result.mix.study.subgroup}, from its {result.policy},"
     found = f"gains {row['gain']} per held-out patient (90% interval {row['lower']} to {row['upper']})"
     if result.worthwhile:
-        return (
-            f"Use separate rules: {own} {found} over one rule for all. That rule is: {result.common.strategy.advice()}"
-        )
+        return f"Use separate rules: {own} {found} over one rule for all. The common rule would be: {result.common.strategy.advice()}"
     return f"Separate rules are not shown to be better: {own} {found}. For everyone: {result.common.strategy.advice()}"
 
 # %% ../../nbs/choice/subgroups.ipynb #36fb7aa4
