@@ -27,7 +27,10 @@ from ..validation import one_of
 
 # %% ../../nbs/explore/explorer.ipynb #b6577942
 _WIDGET = """
-export default {render({model, el}) {
+let vegaEmbed;
+export default {async render({model, el}) {
+  const load = () => import(URL.createObjectURL(new Blob([model.get("_vega")], {type: "text/javascript"})));
+  vegaEmbed = (await (globalThis.diagbayesVega ??= load())).default;
   let timer, sent;
   el.style.width = "100%";
   const explorer = mount(el, JSON.parse(model.get("_page")), values => {
@@ -43,8 +46,8 @@ export default {render({model, el}) {
 
 
 @cache
-def _widget_script() -> str:
-    return vl_convert.javascript_bundle(SCRIPT + _WIDGET)
+def _vega() -> str:
+    return vl_convert.javascript_bundle("export default vegaEmbed;")
 
 # %% ../../nbs/explore/explorer.ipynb #ac0af2fb
 def _html(page: str) -> str:
@@ -88,6 +91,8 @@ class Explorer(anywidget.AnyWidget):
     """A question to explore by hand. `values` holds where each control stands; assign to it to move them."""
 
     values = traitlets.Dict().tag(sync=True)
+    _esm = SCRIPT + _WIDGET
+    _vega = traitlets.Unicode().tag(sync=True)
     _page = traitlets.Unicode().tag(sync=True)
 
     def __init__(
@@ -102,9 +107,9 @@ class Explorer(anywidget.AnyWidget):
         self.name, self.question, self.notes = name, question, list(dict.fromkeys(notes))
         self.controls = {control.name: control for control in controls}
         self._sentence, self._panels, self._static = sentence, list(panels), bool(os.environ.get("DIAGBAYES_SITE"))
-        self._esm = "" if self._static else _widget_script()
         opening = {name: control.values[control.start].item() for name, control in self.controls.items()}
-        super().__init__(values=opening, _page=self._as_page(), **({"layout": _Unlinked()} if self._static else {}))
+        home = {"layout": _Unlinked()} if self._static else {"_vega": _vega()}
+        super().__init__(values=opening, _page=self._as_page(), **home)
 
     def open(self) -> None:
         """Open the channel to the front end, unless this explorer is for the site."""

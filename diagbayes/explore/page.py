@@ -168,7 +168,6 @@ async function save(root, name, kind) {
 _MOUNT = """
 function mount(parent, page, report = () => {}) {
   const root = add(parent, "div", "dbx", {role: "group", ariaLabel: page.question});
-  root.dataset.lmSuppressShortcuts = true;
   add(root, "style", "", {textContent: page.style});
   add(root, "div", "dbx-question", {textContent: page.question});
   const sentence = add(root, "div", "dbx-sentence", {ariaLive: "polite"});
@@ -206,6 +205,7 @@ function mount(parent, page, report = () => {}) {
     }
     root.ariaBusy = false;
   }
+  for (const input of root.querySelectorAll("input, button")) input.dataset.lmSuppressShortcuts = true;
   const observer = new ResizeObserver(() => requestAnimationFrame(repaint));
   observer.observe(panelBox);
   repaint();
