@@ -18,6 +18,8 @@ from .validation import number, one_of
 
 # %% ../nbs/costs.ipynb #6232f5c2
 def _check(name: str, cost: Any, high: float = np.inf) -> None:
+    if isinstance(cost, str):
+        raise ValueError(f"{name} must be a number, not the text {cost!r}. Leave out the quotes and any separators.")
     if not hasattr(cost, "rvs"):
         number(name, cost, 0, high)
         return

@@ -180,6 +180,9 @@ def decide(
             f"decide needs db.Costs, not a {type(costs).__name__}. If a false positive loses H and a missed case "
             "loses B, write db.Costs(tests={…}, treatment=H, disease=H + B, efficacy=1)."
         )
+    for name, cost in costs.expected.inputs.items():
+        if np.ndim(cost):
+            raise ValueError(f"{name} holds {np.size(cost)} numbers. Give one, or a distribution; or use db.sweep.")
     limits, prevalence = Limits(min_sensitivity, min_specificity, max_treated), posterior.prevalence.mean
     slope = costs.utilities.slope(prevalence)
     strategies: list[Strategy] = [s for s in (TREAT_NONE, TREAT_ALL) if limits.met(s.treats, s.treats, prevalence)]

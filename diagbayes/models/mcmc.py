@@ -23,9 +23,10 @@ from ..validation import Floats
 def _compiled(markers: int) -> Any:
     import nutpie
     import pymc as pm
+    import pytensor
     import pytensor.tensor as pt
 
-    with pm.Model() as model:
+    with pytensor.config.change_flags(cxx=""), pm.Model() as model:  # numba does the work; no C compiler is needed
         size, prior_df = pm.Data("size", 1.0), pm.Data("prior_df", 1.0)
         scatter, prior_scatter, unscale = (pm.Data(n, np.eye(markers)) for n in ("scatter", "prior_scatter", "unscale"))
         offset, mean_precision = (pm.Data(n, np.zeros(markers)) for n in ("offset", "mean_precision"))
@@ -40,7 +41,7 @@ def _compiled(markers: int) -> Any:
         powers = prior_df - np.arange(1, markers + 1)
         pm.Potential("wishart", (powers * log_diagonal).sum() - (prior_scatter * precision).sum() / 2)
         pm.Potential("mean_prior", -(mean_precision * (offset + shift) ** 2).sum() / 2)
-    return nutpie.compile_pymc_model(model)
+        return nutpie.compile_pymc_model(model)
 
 # %% ../../nbs/models/mcmc.ipynb #b22fa835
 def _sample(group: Group, length: int, seed: int) -> tuple[Floats, Floats]:

@@ -1,0 +1,211 @@
+"""Decisions from every model: right by brute force, and right or clearly refused on awkward input."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import diagbayes as db
+
+MODELS = {
+    "adaptive": {},
+    "empirical": {"model": "empirical"},
+    "logistic": {"model": "logistic"},
+    "normal": {"model": "normal"},
+    "lognormal": {"model": "lognormal"},
+    "plugin": {"model": "lognormal", "method": "plugin"},
+}
+every_model = pytest.mark.parametrize("options", MODELS.values(), ids=MODELS)
+COSTS = db.Costs(tests={"a": 1, "b": 3}, treatment=100, disease=800, efficacy=0.6)
+
+
+def patients(size=400, cases=80, seed=0):
+    rng, ill = np.random.default_rng(seed), np.arange(size) < cases
+    shared = rng.normal(size=size)
+    a, b = (np.exp(0.3 * (shift * ill + 0.6 * shared + 0.8 * rng.normal(size=size))) for shift in (1.0, 1.6))
+    return pd.DataFrame({"ill": ill, "a": a, "b": b})
+
+
+def decided(table, options, costs=COSTS, markers=None, **more):
+    study = db.Study(table, outcome="ill", markers=markers or {"a": "high", "b": "high"})
+    return db.decide(db.fit(study, **options, **more), costs)
+
+
+def assert_sound(decision):
+    frame = decision.to_frame()
+    assert np.isfinite(frame.drop(columns="threshold")).all().all()
+    assert not frame.threshold[list(decision.posterior.markers)].isna().any()
+    assert_allclose(frame.probability_best.sum(), 1)
+    assert frame[["sensitivity", "specificity"]].stack().between(0, 1).all()
+    costs, prevalence = decision.costs.utilities, decision.prevalence
+    perfect = prevalence * max(costs.tp, costs.fn) + (1 - prevalence) * costs.tn
+    assert frame.expected_utility.max() <= perfect + 1e-9 * abs(perfect)
+    assert 0 <= decision.evpi < np.inf
+    assert not {"nan", "inf"} & set(repr(decision).replace(",", " ").replace(".", " ").lower().split())
+
+
+@pytest.mark.parametrize("direction", ["low", "high"])
+@pytest.mark.parametrize("seed", range(4))
+def test_exact_decision_matches_equation_3_on_a_fine_grid(direction, seed):
+    table = patients(60, 9, seed).assign(a=lambda t: t.a ** (1 if direction == "high" else -1))
+    decision = decided(table, MODELS["lognormal"], markers={"a": direction}, prior="paper")
+    grid, rates = np.linspace(-4, 4, 40_001), []
+    for _, logs in np.log(table.a).groupby(table.ill):
+        n = len(logs)
+        predictive = stats.t(n, logs.mean(), np.sqrt((1e-4 + logs.var(ddof=0) * n) * (1 + 1 / n) / n))
+        rates.append(predictive.sf(grid) if direction == "high" else predictive.cdf(grid))
+    utility = -(1 + 100 * (0.85 * rates[0] + 0.15 * rates[1]) + 800 * 0.15 * (1 - 0.6 * rates[1]))
+    assert_allclose(decision.expected_utilities["a"], utility.max(), atol=1e-3)
+
+
+AWKWARD = {
+    "separated": lambda t: t.assign(a=t.a + 100 * t.ill),
+    "duplicated": lambda t: t.assign(b=t.a),
+    "collinear": lambda t: t.assign(b=3 * t.a),
+    "tiny": lambda t: t.assign(a=t.a * 1e-12),
+    "huge": lambda t: t.assign(a=t.a * 1e12),
+    "offset": lambda t: t.assign(a=t.a + 1e9),
+    "two cases": lambda t: t.iloc[78:],
+    "two controls": lambda t: t.iloc[:82],
+    "binary": lambda t: t.assign(a=1 + (t.a > 1.2)),
+    "backwards": lambda t: t.assign(a=1 / t.a),
+    "outlier": lambda t: t.assign(a=t.a.where(t.index != 200, 1e9)),
+    "nullable": lambda t: t.convert_dtypes().sample(frac=1, random_state=0),
+}
+
+
+@every_model
+@pytest.mark.parametrize("change", AWKWARD.values(), ids=AWKWARD)
+def test_awkward_data_gives_a_sound_decision_and_is_left_alone(options, change):
+    table = change(patients())
+    before = table.copy()
+    decision = decided(table, options)
+    assert_sound(decision)
+    assert db.good_thresholds(decision, "a").ranges
+    assert np.isfinite(db.credible_band(decision, "a")).all().all()
+    pd.testing.assert_frame_equal(table, before)
+
+
+@every_model
+@pytest.mark.parametrize(
+    ("prevalence", "changes", "best"),
+    [
+        (1e-9, {}, "treat none"),
+        (1 - 1e-9, {}, "treat all"),
+        (0.2, {"treatment": 0}, "treat all"),
+        (0.2, {"disease": 0}, "treat none"),
+        (0.2, {"efficacy": 0}, "treat none"),
+        (0.2, {"treatment": 480}, "treat none"),
+        (0.2, {"disease": 1e15, "price of a": 1e6, "price of b": 1e6}, "treat all"),
+        (0.2, {"treatment": 0, "disease": 0, "price of a": 0}, "treat none"),
+    ],
+)
+def test_extreme_prevalence_and_costs(options, prevalence, changes, best):
+    decision = decided(patients(), options, COSTS.changed(changes), prevalence=prevalence)
+    assert decision.best == best
+    assert_sound(decision)
+
+
+@every_model
+def test_more_markers_than_cases(options):
+    table = patients(40, 3).join(pd.DataFrame(np.random.default_rng(1).lognormal(size=(40, 8))).add_prefix("m"))
+    markers = dict.fromkeys(table.columns[1:], "high")
+    costs = db.Costs(tests=dict.fromkeys(markers, 1), treatment=100, disease=800, efficacy=0.6)
+    assert_sound(decided(table, options, costs, markers))
+
+
+@every_model
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_units_change_only_the_threshold(options, unit):
+    plain, scaled = (decided(patients().assign(b=lambda t, k=k: t.b * k), options) for k in (1, unit))
+    assert_allclose(scaled.to_frame().expected_utility, plain.to_frame().expected_utility, rtol=1e-6)
+    assert_allclose(scaled.threshold / unit, plain.threshold, rtol=1e-5)
+    assert_allclose(float(scaled.strategy.rule.split()[-1].replace(",", "")), scaled.threshold, rtol=0.01)
+
+
+@every_model
+def test_what_ifs_agree_with_deciding_afresh(options):
+    decision = decided(patients(), options)
+    for name in ("disease", "price of b"):
+        for value, below, above in db.sweep(decision, name).switches:
+            sides = [decision.again(costs=COSTS.changed({name: value * side})).best for side in (0.99999, 1.00001)]
+            assert sides == [below, above]
+    price = db.highest_price(decision, "b")
+    assert [decision.again(costs=COSTS.changed({"price of b": price * k})).best == "b" for k in (0.999, 1.001)] == [
+        1,
+        0,
+    ]
+
+
+@every_model
+@pytest.mark.parametrize("limits", [{"min_sensitivity": 0.95}, {"min_specificity": 0.97}, {"max_treated": 0.05}])
+def test_limits_are_met_by_the_rule_as_written(options, limits):
+    free = decided(patients().round(1), options)
+    decision = db.decide(free.posterior, COSTS, **limits)
+    frame = decision.to_frame()
+    assert decision.limits.met(frame.sensitivity, 1 - frame.specificity, decision.prevalence).all()
+    assert frame.expected_utility.max() <= free.expected_utilities[free.best] + 1e-9
+    assert_allclose(
+        db.sweep(decision, "disease", [400, 800, 900]).to_frame().query("value == 800").expected_utility.max(),
+        frame.expected_utility.max(),
+    )
+
+
+@every_model
+def test_a_reversed_marker_is_reported(options):
+    assert "a runs against" in repr(decided(patients(), options, markers={"a": "low", "b": "high"}))
+    assert "runs against" not in repr(decided(patients(), options))
+
+
+def test_tied_cuts_are_listed_and_never_averaged():
+    table = pd.DataFrame({"ill": [0, 1, 0, 1], "a": [1, 2, 3, 4]})
+    costs = db.Costs(tests={"a": 0}, treatment=1, disease=2, efficacy=1)
+    decision = decided(table, MODELS["empirical"], costs, {"a": "high"})
+    assert decision.threshold == 4
+    assert "a ≥ 4 and a ≥ 2" in " ".join(decision.notes())
+
+
+def test_uncertain_costs_widen_the_doubt_but_keep_the_choice():
+    certain = decided(patients(), MODELS["plugin"])
+    doubtful = certain.again(costs=COSTS.changed({"efficacy": db.Beta(3, 2), "disease": stats.gamma(4, scale=200)}))
+    assert_allclose(doubtful.to_frame().expected_utility, certain.to_frame().expected_utility)
+    assert certain.evpi < 1e-9 < doubtful.evpi and doubtful.probability_best.max() < 0.9
+
+
+def test_a_marker_name_stays_text_in_every_chart():
+    import vl_convert
+
+    name = """x.y['0'] "<script>" \\ & {a}"""
+    table = patients().rename(columns={"b": name})
+    costs = db.Costs(tests={"a": 1, name: 3}, treatment=100, disease=800, efficacy=0.6)
+    decision = decided(table, {}, costs, {"a": "high", name: "high"})
+    results = [decision, decision.posterior, decision.posterior.study, db.check_fit(decision.posterior)]
+    results += [db.sweep(decision, f"price of {name}"), db.what_would_change(decision), db.winner_map(decision)]
+    for chart in [*map(db.plot, results), db.plot(decision, "strategies"), db.plot(decision, zoom=False)]:
+        svg = vl_convert.vegalite_to_svg(chart.to_dict())
+        assert "&lt;script&gt;" in svg and "<script>" not in svg
+    assert "<script>" not in decision._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: decided(patients().assign(a=lambda t: t.a.round()), MODELS["lognormal"]), "'a' has the value 0"),
+        (lambda: decided(patients(), {}, prevalence=5), "write 0.05"),
+        (lambda: decided(patients(), {"model": "normal", "method": "nuts"}), "Unknown method 'nuts'"),
+        (lambda: decided(patients(), {"model": "normal", "prior": db.NormalPrior(mean_sd=1)}), "method='mcmc'"),
+        (lambda: decided(patients(), {"model": "normal", "prior": "papers"}), "prior is 'papers'"),
+        (lambda: decided(patients(), {}, db.Utilities(tp=1, fp=-1, tn=0, fn=0)), "needs db.Costs"),
+        (lambda: COSTS.changed({"efficacy": stats.norm(0.6, 0.3)}), "db.Beta"),
+        (lambda: COSTS.changed({"treatment": -5}), "treatment is -5"),
+        (lambda: decided(patients(), {}, COSTS.changed({"treatment": [1, 2]})), "treatment holds 2 numbers"),
+        (lambda: COSTS.changed({"treatment": "12,000"}), "treatment must be a number"),
+        (lambda: db.sweep(decided(patients(), {}), "efficiency"), "Did you mean 'efficacy'"),
+        (lambda: db.decide(decided(patients(), {}).posterior, COSTS, min_sensitivity=0.99, max_treated=0.1), "Relax"),
+        (lambda: db.Marker(healthy=stats.norm(0, -1), diseased=stats.norm(), direction="low"), "positive scale"),
+    ],
+)
+def test_bad_input_names_the_value_and_the_fix(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
