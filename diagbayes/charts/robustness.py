@@ -34,8 +34,10 @@ def _lines(sweep: Sweep, frame: pd.DataFrame, axis: str, domain: tuple[float, fl
     colour = alt.Color("strategy:N", scale=scale_of(colours_of(sweep.decision)), legend=None)
     tips = ["strategy:N", alt.Tooltip("value", format=",.4~r"), alt.Tooltip("height", title=axis, format=form)]
     lines = alt.Chart(frame[["value", "strategy", "height"]]).mark_line(clip=True).encode(x, y, colour, tooltip=tips)
-    marks = [(s.value, sweep.input.text(s.value), [4, 4], -8) for s in sweep.switches]
-    marks += [(sweep.input.value, "now", [1, 0], -22)] * bool(sweep.values[0] <= sweep.input.value <= sweep.values[-1])
+    marks = [(s.value, sweep.input.text(s.value), [4, 4], -8 - 14 * (i % 3)) for i, s in enumerate(sweep.switches)]
+    marks += [(sweep.input.value, "now", [1, 0], -8 - 14 * min(3, len(marks)))] * bool(
+        sweep.values[0] <= sweep.input.value <= sweep.values[-1]
+    )
     layers = [lines, end_labels(frame.groupby("strategy").height.last(), domain, colour)]
     for value, text, dash, lift in marks:
         mark = alt.Chart(pd.DataFrame({"value": [value], "text": [text]})).encode(x)

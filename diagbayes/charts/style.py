@@ -35,7 +35,7 @@ def scale_of(colours: dict[str, str]) -> alt.Scale:
 
 # %% ../../nbs/charts/style.ipynb #bf19fc4b
 CONFIG: dict[str, Any] = {
-    "font": "system-ui, Helvetica, Arial, sans-serif",
+    "font": "Helvetica, Arial, Liberation Sans, sans-serif",
     "background": "white",
     "view": {"stroke": None, "continuousWidth": WIDTH, "continuousHeight": HEIGHT},
     "title": {

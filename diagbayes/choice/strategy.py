@@ -104,13 +104,17 @@ def recorded(posterior: Posterior, marker: str, threshold: float) -> str:
     model = posterior.predictive(marker)
     spread = float(np.ptp(np.quantile(model.grid, [0.35, 0.65]))) or 1.0
     step = 10.0 ** math.floor(math.log10(np.clip(abs(threshold) or spread, spread * 1e-4, spread) / 100))
-    resolution = posterior.resolution(marker)
-    if resolution >= step / 1000:
+    finer = step / 10.0 ** np.arange(7)
+    moved = np.abs(np.diff(model.rates(np.c_[np.round(threshold / finer) * finer, np.full(7, threshold)]))).max(axis=0)
+    step, resolution = (
+        finer[np.argmax(moved < 0.002)] if moved.min() < 0.002 else finer[-1],
+        posterior.resolution(marker),
+    )
+    if resolution > step / 20:
         step, steps = resolution, model.sign * math.ceil(model.sign * threshold / resolution - 1e-4)
     else:
+        step = 1 if step < 1 and threshold == round(threshold) else step
         steps = round(threshold / step)
-        if step < 1 and threshold == round(threshold):
-            step, steps = 1, round(threshold)
     decimals = max(0, -round(math.log10(step)))
     if decimals > 8 or step > 1e8:
         return amount(steps * step, digits=len(str(abs(steps))))
