@@ -1,16 +1,33 @@
-"""Hand setuptools the metadata kept in settings.ini."""
+"""Hand setuptools the metadata kept in settings.ini, and put the lessons in the wheel."""
 
+import shutil
 from configparser import ConfigParser
 from pathlib import Path
 
 from setuptools import setup
+from setuptools.command.build_py import build_py
 
 parser = ConfigParser()
 parser.read(Path(__file__).with_name("settings.ini"), encoding="utf-8")
 settings = parser["DEFAULT"]
 course = settings["course_requirements"].split()
 
+
+class BuildWithCourse(build_py):
+    """Copy nbs/course/ into the built package. An editable install reads the lessons where they are."""
+
+    def run(self):
+        super().run()
+        if not self.editable_mode:
+            target = Path(self.build_lib, "diagbayes", "teaching", "course")
+            shutil.rmtree(target, ignore_errors=True)  # An earlier build may hold lessons since renamed.
+            target.mkdir(parents=True)
+            for lesson in Path("nbs", "course").glob("*.ipynb"):
+                shutil.copyfile(lesson, target / lesson.name)
+
+
 setup(
+    cmdclass={"build_py": BuildWithCourse},
     version=settings["version"],
     description=settings["description"],
     keywords=settings["keywords"].split(),
