@@ -1,6 +1,6 @@
 """Is the gain that `db.combine` states real? Choose on some patients, and count on the others.
 
-    python benchmarks/combined_held_out.py DATA_FOLDER [--repeats 3]
+    python benchmarks/combined_held_out.py DATA_FOLDER [--repeats 2]
 
 The folder holds duchenne_carriers.csv (Percy, in Andrews and Herzberg 1985) and nhanes_diabetes_ogtt.csv (CDC/NCHS).
 The costs are illustrative. Gains are per patient, over the best strategy with at most one test.
@@ -32,7 +32,7 @@ def decisions(folder: Path) -> Iterator[tuple[str, db.Decision]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=2)
     given, rows = parser.parse_args(), {}
     for name, decision in decisions(given.folder):
         seconds = []

@@ -76,7 +76,7 @@ def test_every_model_states_a_gain_that_fresh_patients_confirm(options):
 
 @pytest.mark.parametrize(
     "recorded",
-    [lambda x: (x > 2) * 1.0, lambda x: np.maximum(x - 2, 0), lambda x: np.round(np.log(x)).clip(0, 3)],
+    [lambda x: (x > 6) * 1.0, lambda x: np.maximum(x - 2, 0), lambda x: np.round(np.log(x)).clip(0, 3)],
     ids=["binary", "zero-inflated", "tied"],
 )
 def test_coarse_markers_promise_no_false_gain(recorded):
@@ -84,7 +84,7 @@ def test_coarse_markers_promise_no_false_gain(recorded):
         return patients(n, seed, rho=0.7).assign(a=lambda t: recorded(t.a), b=lambda t: recorded(t.b))
 
     sample = table(5000, 0)
-    decision = combined(sample, prices={"b": 60})
+    decision = combined(sample, prices={"b": 5})
     assert rules(decision)
     for rule in rules(decision):
         found = counted(rule, study_of(sample))
@@ -166,10 +166,9 @@ def test_weights_undo_a_sample_that_favours_agreement():
     table = patients(30_000)
     chance = np.where((table.a > 2) == (table.b > 2), 0.4, 0.1)
     sample = table.assign(w=1 / chance)[np.random.default_rng(7).random(len(table)) < chance]
-    decision = combined(sample, weights="w")
-    assert_allclose(
-        decision.gains.gain.iloc[0], true_gain(decision, study_of(patients(100_000, 1))), atol=0.015 * STAKE
-    )
+    weighted, unweighted = combined(sample, weights="w").gains.iloc[0], combined(sample).gains.iloc[0]
+    truth = combined(table).gains.gain.iloc[0]
+    assert abs(weighted.gain - truth) < 0.75 * (weighted.upper - weighted.lower) and unweighted.upper < truth / 2
 
 
 def test_a_panel_takes_the_useful_tests_and_leaves_a_copy():

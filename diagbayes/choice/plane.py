@@ -39,10 +39,12 @@ class Plane:
         axes = {}
         for marker in self.rule.joint.cuts:
             results = np.concatenate([group[marker] for group in self._typical])
-            low, middle, high = np.quantile(results, [0.0025, 0.5, 0.9975])
-            log = bool(0 < low < middle and high - middle > 3 * (middle - low) and len(np.unique(results)) > 10)
-            start, end = np.log([low, high]) if log else (low, high)
-            edges = start + ((end - start) or 1) * np.linspace(-0.05, 1.05, 201)
+            low, middle, most, high = np.quantile(results, [0.0025, 0.5, 0.95, 0.9975])
+            varied = len(np.unique(results)) > 10
+            skewed = varied and high - middle > 3 * (middle - low) and most > low
+            log, room = bool(skewed and 0 < low < middle), 0.05 if varied and not skewed else 0.12
+            start, end = np.log([low, high]) if log else (low, most if skewed else high)
+            edges = start + ((end - start) or 1) * np.linspace(-room, 1 + room, 201)
             axes[marker] = np.exp(edges) if log else edges, log
         return axes
 

@@ -265,9 +265,10 @@ def _verdict(result: Subgroups) -> str:
     row = {name: amount(x, result.decision.costs.unit) for name, x in result.gains.loc[result.policy].items()}
     own = f"a rule for each subgroup of {result.mix.study.subgroup}, from its {result.policy},"
     found = f"gains {row['gain']} per held-out patient (90% interval {row['lower']} to {row['upper']})"
+    common = result.common.strategy.advice()
     if result.worthwhile:
-        return f"Use separate rules: {own} {found} over one rule for all. The common rule would be: {result.common.strategy.advice()}"
-    return f"Separate rules are not shown to be better: {own} {found}. For everyone: {result.common.strategy.advice()}"
+        return f"Use separate rules: {own} {found} over one rule for all. The common rule would be: {common}"
+    return f"Separate rules are not shown to be better: {own} {found}. For everyone: {common}"
 
 # %% ../../nbs/choice/subgroups.ipynb #36fb7aa4
 def _notes(result: Subgroups) -> list[str]:
