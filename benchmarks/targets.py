@@ -1,0 +1,100 @@
+"""A decision from a DataFrame, against cutpointr, pROC and JAGS on the same patients."""
+
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.testing import assert_allclose
+from timing import DISEASE, EFFICACY, TREATMENT, best, cohort, costs_of, duration, study_of, timed
+
+import diagbayes as db
+
+ITERATIONS = 20_000
+
+
+def in_r(package, frame, repeats, folder):
+    """The peer's best time in seconds, followed by what it found."""
+    frame.to_numpy(float).tofile(folder / "cohort.bin")
+    arguments = [package, folder, len(frame), repeats, TREATMENT, EFFICACY * DISEASE - TREATMENT]
+    command = ["Rscript", Path(__file__).with_name("peers.R"), *arguments]
+    printed = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True).stdout
+    return [float(word) for word in printed.splitlines()[-1].split()]
+
+
+def decide(frame, doubt=False, **model):
+    """The whole job, from the DataFrame. With `doubt` it includes `probability_best` and `evpi`."""
+    decision = db.decide(db.fit(study_of(frame), **model), costs_of(frame))
+    return (decision.probability_best, decision.evpi) if doubt else decision
+
+
+def threshold_peer(package, frame, repeats, folder):
+    """The peer's time, after checking that it solved the same problem: its thresholds are near ours."""
+    seconds, *thresholds = in_r(package, frame, repeats, folder)
+    ours = decide(frame, model="empirical").to_frame().threshold[["m0", "m1"]]
+    assert_allclose(thresholds, ours, rtol=0.1)
+    return seconds
+
+
+def sampler_times(frame, folder):
+    """The whole time of JAGS, then its seconds and ours for 1,000 effective draws of the worst mean or SD."""
+    import arviz
+
+    whole, sampling = in_r("rjags", frame, 1, folder)
+    means = np.fromfile(folder / "mu").reshape(ITERATIONS, 4)
+    precisions = np.fromfile(folder / "precision").reshape(ITERATIONS, 2, 2, 2).transpose(0, 3, 1, 2)
+    sds = np.sqrt(np.linalg.inv(precisions).diagonal(0, -2, -1)).reshape(ITERATIONS, 4)
+    effective = min(arviz.ess(column[None]) for column in np.hstack([means, sds]).T)
+
+    def sample(draws=ITERATIONS):
+        return db.fit(study_of(frame), model="lognormal", method="mcmc", prior="paper", draws=draws)
+
+    sample(draws=2000)  # compiles the model
+    runs = [timed(sample) for _ in range(3)]
+    each = runs[0][1].each["m0"]
+    assert_allclose(means[:, :2].mean(axis=0), [each.healthy.location.mean(), each.diseased.location.mean()], atol=2e-3)
+    return whole, 1000 * sampling / effective, min(1000 * seconds / fit.convergence.ess for seconds, fit in runs)
+
+
+def start_up_times():
+    """The best times of fresh processes, taken in turns: the yardstick, the import and the bare command."""
+    programs = ["import pandas, scipy.stats", "import diagbayes", "from diagbayes.cli import main; main([])"]
+    jobs = [partial(subprocess.run, [sys.executable, "-c", code], check=True, capture_output=True) for code in programs]
+    return np.min([[timed(job)[0] for job in jobs] for _ in range(5)], axis=0)
+
+
+def _row(job, ours, peer_name, peer, faster=None, longer=None):
+    ratio, target = (peer / ours, f"{faster}× faster") if faster else (ours / peer, f"at most {longer}× as long")
+    met = ratio >= faster if faster else ratio <= longer
+    measured = f"{ratio:,.{0 if ratio > 20 else 1 if faster else 2}f}× {'faster' if faster else 'as long'}"
+    times = {"diagbayes": duration(ours), "Peer": peer_name, "Its time": duration(peer)}
+    return {"Job": job, **times, "Ratio": measured, "Target": f"{target}: {'met' if met else '**missed**'}"}
+
+
+def run(seed):
+    """One row for each target."""
+    small, large = cohort(7071, 2, seed), cohort(1_000_000, 2, seed)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        point = "cutpointr, point estimate", threshold_peer("cutpointr", small, 30, folder)
+        lognormal = best(partial(decide, small, model="lognormal"), 30)
+        bootstrap = "pROC, 1,000 bootstraps", threshold_peer("pROC", small, 2, folder)
+        doubt = best(partial(decide, small, doubt=True, model="lognormal"), 30)
+        default = best(partial(decide, small, doubt=True), 10)
+        point_large = "cutpointr, point estimate", threshold_peer("cutpointr", large, 5, folder)
+        million = best(partial(decide, large), 5)
+        jags, jags_draws, our_draws = sampler_times(small, folder)
+    yardstick, importing, command = start_up_times()
+    imports = "importing pandas and `scipy.stats`", yardstick
+    return [
+        _row("Lognormal decision, 7,071 patients", lognormal, *point, faster=5),
+        _row("The same with `probability_best` and `evpi`", doubt, *bootstrap, faster=100),
+        _row("The same", doubt, "JAGS, 20,000 iterations", jags, faster=200),
+        _row("Default model with `probability_best` and `evpi`", default, *bootstrap, faster=20),
+        _row("Default model, decision, 1,000,000 patients", million, *point_large, faster=5),
+        _row('`method="mcmc"` once compiled, per 1,000 effective draws', our_draws, "JAGS", jags_draws, faster=2),
+        _row("`import diagbayes`", importing, *imports, longer=1.2),
+        _row("The bare `diagbayes` command", command, *imports, longer=1.5),
+    ]
