@@ -133,3 +133,12 @@ _all_ = [
     "winner_map",
     "workbench",
 ]
+
+# %% ../nbs/api.ipynb #b59bf212
+def __getattr__(name: str) -> str:
+    """`db.__version__`, looked up only when asked for."""
+    if name != "__version__":
+        raise AttributeError(f"module 'diagbayes' has no attribute {name!r}")
+    from importlib.metadata import version
+
+    return version("diagbayes")
