@@ -1505,6 +1505,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                               'diagbayes/explore/markers.py'),
                                            'diagbayes.explore.markers.MarkerView._below': ( 'explore/markers.html#markerview._below',
                                                                                             'diagbayes/explore/markers.py'),
+                                           'diagbayes.explore.markers.MarkerView.edge': ( 'explore/markers.html#markerview.edge',
+                                                                                          'diagbayes/explore/markers.py'),
                                            'diagbayes.explore.markers.MarkerView.outlines': ( 'explore/markers.html#markerview.outlines',
                                                                                               'diagbayes/explore/markers.py'),
                                            'diagbayes.explore.markers.MarkerView.rates': ( 'explore/markers.html#markerview.rates',

@@ -101,7 +101,7 @@ def test_every_control_is_live_to_both_ends(shown, name):
 
 @pytest.mark.parametrize("name", ["threshold"])
 def test_keyboard_and_pointer_move_the_threshold(shown):
-    opening, slider = painted(shown), shown.get_by_role("slider", name="Threshold for neck")
+    opening, slider = painted(shown), shown.get_by_role("slider", name="Threshold")
     slider.press("ArrowLeft")
     assert "neck ≤ 0.496" in painted(shown) and slider.get_attribute("aria-valuetext") == "0.496"
     tick = shown.locator(".dbx-chart").first.get_by_text("0.7", exact=True)

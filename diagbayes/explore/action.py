@@ -59,7 +59,7 @@ def _controls(result: WaitTestTreat) -> list[Control]:
     benefit, harm, unit = result.utilities.benefit, result.utilities.harm, result.unit
     size, prior = max(abs(benefit), harm) or 1, np.mean(result.thresholds) if result.prior is None else result.prior
     return [
-        Control("prior", "Probability of disease", np.r_[0, chances(0.01, 0.99), 1], float(prior), "%"),
+        Control("prior", "Probability", np.r_[0, chances(0.01, 0.99), 1], float(prior), "%"),
         chance("sensitivity", "Sensitivity", result.sensitivity, 0.5),
         chance("specificity", "Specificity", result.specificity, 0.5),
         Control("benefit", "Benefit of treating the ill", by_ratio(size / 30, size * 10), benefit, "$", unit),

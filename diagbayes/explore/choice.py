@@ -40,17 +40,16 @@ def _curves(stakes: Stakes, bests: dict[str, Best], prices: list[Any], described
     )
     lead = np.max(stack(gross - np.maximum(everyone, 0), np.min(stack(*prices)), abs(stakes.gain(1, 0)) / 50))
     y = gain_axis(np.max(stack(peaks, everyone, 0)), lead, stakes.unit)
-    marks = no_test_lines(x, y, everyone)
+    marks = []
     for name, colour, price in zip(bests, colours, prices, strict=True):
         model = stakes.decision.posterior.predictive(name)
         rates = [lookup(rate, digits=5) for rate in model.rates(model.cuts[:: 1 + len(model.cuts) // 400])]
         marks.append(line(treated(*rates), np.maximum(stakes.gain(*rates) - price, y.along(-50)), colour, tip=name))
     heights = apart([y.inside(peaks[i]) for i in range(len(bests))], (y.high - y.low) * 0.07)
-    marks.append(
-        dot(places, y.inside(peaks), colours, shown=y.holds(peaks), tip=stack(*(b.rule for b in bests.values())))
-    )
-    texts = when(y.holds(peaks), names, say("↓ {name}", name=names))
-    marks += haloed(x.inside(places, 0.02), heights, colours, text=texts, align="left", dx=4, dy=-13, fontSize=14)
+    texts, rules = when(y.holds(peaks), names, say("↓ {name}", name=names)), stack(*(b.rule for b in bests.values()))
+    marks += no_test_lines(x, y, everyone, places[np.argmax(peaks)])
+    marks += haloed(x.inside(places, 0.08), heights, colours, text=texts, dy=-15, fontSize=14)
+    marks.append(dot(places, y.inside(peaks), colours, shown=y.holds(peaks), tip=rules))
     return Panel("The gain over treating no one", described, x, y, marks, height=260)
 
 # %% ../../nbs/explore/choice.ipynb #4f280740

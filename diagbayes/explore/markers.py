@@ -62,13 +62,18 @@ class MarkerView:
         rates = np.array(self.model.rates(points))
         return rates if self.model.sign < 0 else 1 - rates
 
+    def edge(self, cut: Any) -> Any:
+        """Where a threshold is drawn: beside its own bar, which is positive."""
+        return cut if self.smooth or self.axis.log else cut - self.model.sign * self.step / 2
+
     @cached_property
     def outlines(self) -> tuple[Floats, Floats]:
         """Points along the axis, and the height there with and without disease, on a scale that ends at 1."""
-        axis = self.axis
-        edges = axis.along(np.linspace(0, 1, 141 if self.smooth else 31))
+        axis, study = self.axis, self.posterior.study
+        bins = int(np.clip(1.2 * np.sqrt(len(study)), 12, 31)) if study and len(self.values) > 30 else 31
+        edges = axis.along(np.linspace(0, 1, 141 if self.smooth else bins + 1))
         if self.step and not self.smooth and not axis.log:
-            width = self.step * np.ceil((axis.high - axis.low) / self.step / 31)
+            width = self.step * np.ceil((axis.high - axis.low) / self.step / bins)
             edges = np.arange(axis.low, axis.high + width * 0.999, width)
         heights = np.abs(np.diff(self._below(edges)))
         heights = np.round(heights / (heights.max() or 1), 4)
@@ -94,6 +99,7 @@ HEIGHTS = Axis(None, 0, 1.2)
 def distributions(view: MarkerView, cut: Any = None) -> list[Mark]:
     """The marker in patients with and without disease, filled where `cut` calls them positive."""
     (xs, heights), marks, names = view.outlines, [], []
+    cut = None if cut is None else view.edge(cut)
     for ys, colour, name in zip(heights, (DISEASED, HEALTHY), ("ill", "well"), strict=True):
         marks.append(area(xs, ys, colour, y2=0, fillOpacity=0.12, tip=f"Patients who are {name}"))
         if cut is not None:

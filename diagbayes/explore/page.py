@@ -22,7 +22,7 @@ STYLE += """
 .dbx-controls:not(:has(> :nth-child(7))) { position: sticky; top: 0; z-index: 1; }
 .dbx-control { display: grid; grid-template-columns: 1fr auto; gap: 0 8px; align-content: end; font-size: 14px;
   margin: 0; max-width: 420px; overflow-wrap: anywhere; }
-.dbx-value { font-weight: 650; font-variant-numeric: tabular-nums; align-self: end; }
+.dbx-value { min-width: 3.4em; text-align: right; font-weight: 650; font-variant-numeric: tabular-nums; align-self: end; }
 .dbx-control > :last-child { grid-column: 1 / -1; width: 100%; min-height: 26px; margin: 0; }
 .dbx input { accent-color: var(--ink); cursor: pointer; }
 .dbx-options { display: flex; flex-wrap: wrap; gap: 0 14px; align-items: center; font-weight: 650; }
@@ -36,7 +36,10 @@ STYLE += """
 .dbx button { font: inherit; font-size: 13px; color: inherit; background: white; border: 1px solid #B8C0C8;
   border-radius: 6px; padding: 5px 11px; cursor: pointer; }
 .dbx button:hover { background: #F3F5F7; }
-.dbx :focus-visible { outline: 2px solid var(--ink); outline-offset: 2px; }
+.dbx :focus-visible { outline: 2px solid var(--ink); outline-offset: -1px; border-radius: 6px; }
+@container (min-width: 700px) {
+  .dbx-controls:has(> :nth-child(6)) { grid-template-columns: repeat(3, 1fr); }
+}
 @container (max-width: 480px) {
   .dbx .dbx-sentence { font-size: 14px; line-height: 1.35; padding: 8px 10px; }
   .dbx-controls { grid-template-columns: 1fr 1fr; gap: 2px 14px; }

@@ -72,9 +72,9 @@ class Stakes:
         self.decision, self.unit, costs = decision, decision.costs.unit, decision.costs.expected
         disease, treatment = float(costs.disease_total), float(costs.treatment)
         self.prevalence = Control("prevalence", "Prevalence", by_ratio(0.001, 0.9), decision.prevalence, "%")
-        self.treatment = cost("treatment", "Cost of treatment", treatment, self.unit, disease / 20 or 1)
-        self.disease = cost("disease", "Cost of disease", disease, self.unit, treatment * 20 or 1)
-        self.efficacy = Control("efficacy", "Efficacy of treatment", evenly(0, 1, 100), float(costs.efficacy), "%")
+        self.treatment = cost("treatment", "Treatment cost", treatment, self.unit, disease / 20 or 1)
+        self.disease = cost("disease", "Disease cost", disease, self.unit, treatment * 20 or 1)
+        self.efficacy = Control("efficacy", "Efficacy", evenly(0, 1, 100), float(costs.efficacy), "%")
         self.controls = [self.prevalence, self.treatment, self.disease, self.efficacy]
 
     def gain(self, sensitivity: Any, false_positive_rate: Any) -> Any:
@@ -124,15 +124,17 @@ def gain_axis(top: Any, lead: Any, unit: str) -> Axis:
     """An axis for gains that peak at `top`, where the differences that matter are about `lead`."""
     step = roomy(np.maximum(lead, 1e-9)) / 2
     high = (np.rint(top / step) + 1) * step
-    return Axis(in_unit("Gain per patient", unit), high - 5 * step, high)
+    return Axis(in_unit("Gain per patient", unit), high - 4 * step, high)
 
 
-def no_test_lines(x: Axis, y: Axis, everyone: Any) -> list[Mark]:
-    """Lines for treating no one and `everyone`. One that is off the axis is named at the foot, with its gain."""
+def no_test_lines(x: Axis, y: Axis, everyone: Any, peak: Any) -> list[Mark]:
+    """Lines for treating no one and `everyone`, named away from the `peak`. One below the axis is named at the foot."""
     gains, colours, names = stack(0, everyone), list(NO_TEST_COLOURS.values()), np.array(list(NO_TEST_COLOURS))
     texts = when(y.holds(gains), names, say("↓ {name}: {gain:#}", name=names, gain=gains))
     heights = apart([y.inside(gains[i]) for i in range(2)], (y.high - y.low) * 0.07)
     return [
         rule(x.low, np.maximum(gains, y.along(-1)), colours, x2=x.high, strokeDash=DASHED, tip=names),
-        *haloed(x.high, y.inside(heights), colours, text=texts, align="right", dy=-8, fontSize=12),
+        *haloed(
+            x.along(when(peak > x.along(0.55), 0.27, 0.75)), y.inside(heights), colours, text=texts, dy=-8, fontSize=12
+        ),
     ]

@@ -54,9 +54,9 @@ def _utility(view: MarkerView, stakes: Stakes, cut: Control, best: Best, price: 
     top, shown = (x.inside(best.threshold), y.inside(best.gain - price)), x.holds(best.threshold)
     described = say("This threshold gains {here:$}; the best gains {top:$}.", stakes.unit, here=here, top=peak - price)
     marks = [
-        *no_test_lines(x, y, everyone),
         line(cut.values, np.maximum(gains, y.along(-50)), view.colour),
         rule(cut.value, y.low, y2=y.high),
+        *no_test_lines(x, y, everyone, top[0]),
         dot(*top, view.colour, size=520, shape="diamond", shown=shown, tip=best.rule),
         dot(cut.value, y.inside(here), size=90, shown=y.holds(here), tip=described),
         *haloed(x.inside(best.threshold, 0.06), top[1], view.colour, text="best", shown=shown, dy=-21),
@@ -90,12 +90,12 @@ def explorer(decision: Decision, marker: str | None = None, *, unit: str = "") -
     marker, stakes = marker or leading_test(decision), Stakes(decision)
     opening, price = stakes.opening(marker), float(decision.costs.price(marker))
     view, best = MarkerView(decision.posterior, marker, opening, unit=unit), stakes.best(marker)
-    cut = view.slider("threshold", f"Threshold for {marker}", np.clip(opening, view.values[0], view.values[-1]))
+    cut = view.slider("threshold", "Threshold", np.clip(opening, view.values[0], view.values[-1]))
     rates = view.rates(cut)
     positive = say("{marker} {sign} {cut}", marker=marker, sign="≥" if view.model.sign > 0 else "≤", cut=cut.text)
     marks = [
         *distributions(view, cut.value),
-        rule(cut.value, 0, y2=1.2, strokeWidth=2),
+        rule(view.edge(cut.value), 0, y2=1.2, strokeWidth=2),
         label(view.axis.inside(cut.value, 0.2), 1.2, text=say("treat {positive}", positive=positive), dy=-9),
     ]
     described = say("The ill and the well overlap. Those with {positive} are treated.", positive=positive)

@@ -46,9 +46,9 @@ def _overlap(view: MarkerView, value: Control, cut: Control) -> Panel:
     at_value = stack(*(np.interp(value.value, xs, ys) for ys in heights))
     marks = [
         *distributions(view, cut.value),
-        rule(cut.value, 0, MUTED, y2=1.07, strokeDash=DASHED, strokeWidth=2),
+        rule(view.edge(cut.value), 0, MUTED, y2=1.07, strokeDash=DASHED, strokeWidth=2),
         rule(value.value, 0, y2=1.2, strokeWidth=2),
-        *haloed(view.axis.inside(cut.value, 0.04), 1.07, MUTED, text="cut", dy=-8),
+        *haloed(view.axis.inside(view.edge(cut.value), 0.04), 1.07, MUTED, text="cut", dy=-8),
         label(view.axis.inside(value.value, 0.18), 1.2, INK, text=say("this patient: {x}", x=value.text), dy=-9),
         dot(value.value, at_value, [DISEASED, HEALTHY], tip=["Height among the ill", "Height among the well"]),
     ]

@@ -136,7 +136,7 @@ def explorer(decision: Decision) -> Explorer:
     others = [known[name] for name in ("prevalence", "treatment", f"price of {leading_test(decision)}")]
     others, middle = [other for other in others if other.value > 0], known["disease"].value or 1
     disease = Control("disease", "Cost of disease", by_ratio(middle / 5, middle * 10, 81), middle, "$", unit)
-    option = Control("other", "Against", [other.label for other in others], others[0].label)
+    option = Control("other", "Up the side of the map", [other.label for other in others], others[0].label)
     multiple = Control("multiple", "Its value", by_ratio(0.2, 5, 41), 1)
     texts = [[other.text(value) for value in other.possible(other.value * multiple.values)] for other in others]
     multiple.text, at = lookup(texts, option.position, multiple.position), (option.position, multiple.position)
