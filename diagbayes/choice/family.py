@@ -136,10 +136,12 @@ class Search:
     def hindsight(self, slopes: Floats) -> Performance:
         """In each world, the performance of the shortlisted rule that is best there."""
         rules, (benefit, slope) = self.shortlist(slopes), self._trade
-        drawn = rules[0].joint.draws(rules)
+        drawn = rules[0].joint.draws(rules, rough=False)
         tilt = benefit * (slope - slopes.clip(max=1e9)[:, None]) * drawn.false_positive_rate
         best = (drawn.utility(self.costs, self.prevalence) + tilt).argmax(axis=1)
-        return picked(drawn, (np.arange(len(best)) % len(drawn.sensitivity), best))
+        used, place = np.unique(best, return_inverse=True)
+        drawn = rules[0].joint.draws([rules[at] for at in used])
+        return picked(drawn, (np.arange(len(best)) % len(drawn.sensitivity), place))
 
 # %% ../../nbs/choice/family.ipynb #0bd3a6b9
 class RetunedRule(Strategy):

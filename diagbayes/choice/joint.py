@@ -113,10 +113,11 @@ class Cloud:
         size = study.samples[self.outcome].size if study and draws > 1 else np.inf
         return ways * np.sqrt(self.shares / size), rng.standard_normal((draws, ways.shape[0]))
 
-    def draws(self, rules: Floats) -> Floats:
+    def draws(self, rules: Floats, rough: bool = True) -> Floats:
         """For rules given as 0 or 1, of shape (points, rules), the share that each picks out in every world."""
         (effects, remainder), (ways, noise) = self._split(rules), self._unknown
-        return (self.shares @ rules + self._margins[2] @ effects + noise @ (ways @ remainder)).clip(0, 1)
+        unknown = noise @ (ways @ remainder) if rough or self.posterior.assumes_shape else 0
+        return (self.shares @ rules + self._margins[2] @ effects + unknown).clip(0, 1)
 
 # %% ../../nbs/choice/joint.ipynb #0718a854
 class Joint:
@@ -140,12 +141,14 @@ class Joint:
         """How a rule is expected to do on the next patient."""
         return tally(rule, [cloud.values for cloud in self.clouds], [cloud.shares for cloud in self.clouds])
 
-    def draws(self, rules: Sequence[Any]) -> Performance:
+    def draws(self, rules: Sequence[Any], rough: bool = True) -> Performance:
         """How rules that use the same tests do in every world, each share of shape (draws, rules)."""
         treated, tested = [], []
         for cloud in self.clouds[::-1]:
             done = [actions(rule, cloud.values) for rule in rules]
-            treated.append(cloud.draws(np.array([one.treated for one in done], float).T))
+            treated.append(cloud.draws(np.array([one.treated for one in done], float).T, rough))
             flags = {marker: np.array([one.tested[marker] for one in done]).T for marker in done[0].tested}
-            tested.append({marker: 1.0 if some.all() else cloud.draws(some * 1.0) for marker, some in flags.items()})
+            tested.append(
+                {marker: 1.0 if some.all() else cloud.draws(some * 1.0, rough) for marker, some in flags.items()}
+            )
         return Performance(treated[0], treated[1], {m: (tested[0][m], tested[1][m]) for m in tested[0]})
