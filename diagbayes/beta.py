@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, special
 
+from .estimate import tails
 from .validation import Floats, number, plain, positive, probability
 
 # %% ../nbs/beta.ipynb #ffe6c0da
@@ -81,8 +82,7 @@ class Beta:
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """The central credible interval."""
-        tail = (1 - float(probability("level", level, ends=False))) / 2
-        return self.ppf(tail), self.ppf(1 - tail)
+        return tuple(self.ppf(tails(level)).tolist())
 
     def rvs(self, size: int, random_state: int | np.random.Generator = 0) -> Floats:
         """Random draws."""

@@ -21,6 +21,7 @@ from .validation import probability
 class TheoremCheck(Result):
     """The best `threshold`, and whether Theorem 3.1's premise held. If not, `failure` says how."""
 
+    marker: MarkerModel
     threshold: float
     slope: float
     crossings: int
@@ -53,4 +54,4 @@ def check_theorem(marker: MarkerModel, costs: Costs | Utilities, prevalence: flo
         "the likelihood ratio never passes the slope": crossings == 0,
     }
     failure = next((reason for reason, failed in failures.items() if failed), "")
-    return TheoremCheck(marker.best_threshold(slope), slope, int(crossings), failure)
+    return TheoremCheck(marker, marker.best_threshold(slope), slope, int(crossings), failure)

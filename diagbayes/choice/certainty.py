@@ -17,8 +17,9 @@ from numpy.typing import ArrayLike
 from .decision import Decision
 from .strategy import TREAT_ALL, TREAT_NONE, Performance, SingleTest, Strategy, condition
 from ..display import Result, amount, chance, listing, percent
+from ..estimate import tails
 from ..threshold import narrow
-from ..validation import Floats, number, positive, probability
+from ..validation import Floats, number, positive
 
 # %% ../../nbs/choice/certainty.ipynb #77bcd67b
 def without_testing(decision: Decision) -> Strategy:
@@ -54,16 +55,15 @@ def credible_band(
     decision: Decision, marker: str, thresholds: ArrayLike | None = None, level: float = 0.9
 ) -> pd.DataFrame:
     """`decision.curve`, with pointwise credible limits on the utility and on the `gain` over not testing."""
-    tail = (1 - float(probability("level", level, ends=False))) / 2
     curve = decision.curve(marker, decision_region(decision, marker) if thresholds is None else thresholds)
     untested = without_testing(decision).performance
     draws = decision.worlds.utility(
         SingleTest(decision.posterior, marker, curve.threshold.to_numpy()).performance_draws()
     )
-    curve["lower"], curve["upper"] = np.quantile(draws, [tail, 1 - tail], axis=1)
+    curve["lower"], curve["upper"] = np.quantile(draws, tails(level), axis=1)
     curve["gain"] = curve.expected_utility - untested.utility(decision.costs, decision.prevalence)
     curve["gain_lower"], curve["gain_upper"] = np.quantile(
-        draws - decision.worlds.utility(untested), [tail, 1 - tail], axis=1
+        draws - decision.worlds.utility(untested), tails(level), axis=1
     )
     return curve
 

@@ -19,9 +19,10 @@ from .strategy import TREAT_ALL, TREAT_NONE, NoTest, Performance, SingleTest, St
 from .worlds import Worlds
 from ..costs import Costs
 from ..display import Result, amount, chance, percent
+from ..estimate import tails
 from ..models.posterior import Posterior
 from ..utility import Classification
-from ..validation import number, probability
+from ..validation import number
 
 # %% ../../nbs/choice/decision.ipynb #2d3eb0c1
 class Ranking:
@@ -63,8 +64,7 @@ class Ranking:
 
     def gain_interval(self, level: float = 0.9) -> tuple[float, float]:
         """A credible interval for the gain per patient over the runner-up."""
-        tail = (1 - float(probability("level", level, ends=False))) / 2
-        low, high = np.quantile(self.worlds.utilities[0] - self.worlds.utilities[:2][-1], [tail, 1 - tail])
+        low, high = np.quantile(self.worlds.utilities[0] - self.worlds.utilities[:2][-1], tails(level))
         return float(low), float(high)
 
     def curve(self, marker: str, thresholds: ArrayLike | None = None) -> pd.DataFrame:

@@ -35,6 +35,8 @@ class Prevalence:
     def of(cls, study: Study | None, given: Beta | float | None = None) -> Self:
         """The prevalence implied by a study's design and counts and by what was `given`."""
         if given is not None and not isinstance(given, Beta):
+            if np.ndim(given) or not hasattr(given, "__float__"):
+                raise ValueError(f"prevalence is {given!r}. Give one number, or db.Beta(a, b).")
             return cls(float(probability("prevalence", given, ends=False)), "as given")
         if study is None or study.design == "case-control":
             if given is None:
