@@ -11,7 +11,8 @@ CUTPOINTR = """
 suppressMessages(library(cutpointr)); set.seed(1)
 act_above <- as.numeric(commandArgs(TRUE)[1]); studies <- read.csv(file("stdin"))
 for (study in split(studies, studies$study)) cat(sprintf("%.17g\\n", minimize_boot_metric(
-    tibble::as_tibble(study), "marker", "ill", metric_func = misclassification_cost, cost_fp = act_above, cost_fn = 1 - act_above,
+    tibble::as_tibble(study), "marker", "ill", metric_func = misclassification_cost,
+    cost_fp = act_above, cost_fn = 1 - act_above,
     pos_class = 1, neg_class = 0, direction = ">=", boot_stratify = FALSE, tol_metric = 1e-6, use_midpoints = FALSE
 )$optimal_cutpoint))
 """
