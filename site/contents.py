@@ -31,7 +31,7 @@ class Section:
         for group, pages in self.groups.items():
             links = [{"text": page.title, "href": page.file} for page in pages]
             contents += [{"section": group, "contents": links}] if group else links
-        folded = len(self.groups) > 2
+        folded = sum(map(len, self.groups.values())) > 30
         return {"id": self.folder, "title": self.title, "collapse-level": 1 if folded else 2, "contents": contents}
 
 
@@ -40,10 +40,14 @@ def cards(targets: Iterable[Page | Section]) -> str:
     return "\n".join(["::: cards", *(f"- [{to.title}](/{to.file}) {to.about}" for to in targets), ":::"])
 
 
+def _entries(group: dict[str, str]) -> list[str]:
+    return [folder.lstrip("/") + name for folder, names in group.items() for name in names.split()]
+
+
 def sections_of(pages: list[Page]) -> list[Section]:
     """Every section that has any of `pages`."""
     plan = yaml.safe_load(Path(__file__).with_name("contents.yml").read_text("utf-8"))
-    entries = [entry for section in plan for group in section["groups"].values() for entry in group]
+    entries = [entry for section in plan for group in section["groups"].values() for entry in _entries(group)]
     placed: dict[str, list[Page]] = {entry: [] for entry in entries}
     for page in pages:
         if page.name not in {*RENAMED, *(f"{section['folder']}/index" for section in plan)}:
@@ -51,7 +55,10 @@ def sections_of(pages: list[Page]) -> list[Section]:
             placed[page.name if page.name in fits else max(fits, key=len)].append(page)
     sections = []
     for section in plan:
-        groups = {title: [p for entry in group for p in placed[entry]] for title, group in section["groups"].items()}
+        groups = {
+            title: [page for entry in _entries(group) for page in placed[entry]]
+            for title, group in section["groups"].items()
+        }
         if any(groups.values()):
             sections.append(Section(**section | {"groups": {title: group for title, group in groups.items() if group}}))
     return sections

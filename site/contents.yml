@@ -1,53 +1,61 @@
-# The site's sections and their reading order. An entry is a notebook's path under nbs/ without its ending, or a
-# pattern. A notebook goes where it is named, or failing that under the longest pattern that it fits, so a new one
-# appears with no edit here. Each section opens on a list of its pages, beneath its `index` notebook if it has one.
+# The site's sections, and the reading order of each group of pages. A notebook is named by its path under nbs/,
+# without the ending; "a/: b c" is short for a/b and a/c. One that is not named goes under the longest pattern that it
+# fits, so a new notebook appears with no edit here. A section opens on its `index` notebook, if it has one, and a list.
 - title: Course
   folder: course
   about: Lessons of about an hour, from a first positive result to a report for a committee.
   groups:
-    Lessons: ["course/[0-9]*"]
-    For reference: [course/*]
+    Lessons: {course/: "[0-9]*"}
+    For reference: {course/: "*"}
 
 - title: Explorers
   folder: explorers
   about: One question each, with sliders to move and a sentence that rewrites itself.
   groups:
-    "": [explorers/*]
+    "": {explorers/: "*"}
 
 - title: How-to guides
   folder: guide
   about: Recipes for your own data, from reading a file to defending the decision.
   groups:
-    "": [guide/*]
+    Choosing a test:
+      guide/: choose_a_test your_data workbench command models what_would_change more_data two_tests institution
+    One patient:
+      guide/: one_patient monitoring
+    Background:
+      guide/: hip_fracture misprints *
 
 - title: Derivations
   folder: derivations
-  about: The package's source, as it was written. Each page derives one idea, codes it and checks it by another route.
+  about: The package's source. Each page derives one idea, codes it, and checks it by another route.
   groups:
-    Foundations: [bayes, beta, accuracy, utility, costs, threshold, theorem]
-    One patient: [bedside/action, bedside/*]
-    A study: [study/study, study/examples, study/table, study/files, study/cells, study/*]
+    Foundations:
+      /: bayes beta accuracy utility costs threshold theorem
+    One patient:
+      bedside/: action evidence bands measured dichotomy sequence joint independence roc auc cuts net_benefit *
+    A study:
+      study/: study examples outcome table files cells resolution *
     Models:
-      - models/posterior
-      - models/fit
-      - models/parametric
-      - models/moments
-      - models/normal
-      - models/mcmc
-      - models/custom
-      - models/checks
-      - models/bootstrap
-      - models/empirical
-      - models/cells
-      - models/risk_curves
-      - models/logistic
-      - models/adaptive
-      - models/*
-    Choosing a test: [choice/strategy, choice/decision, choice/worlds, choice/limits, choice/caveats, choice/*]
-    Change over time: [monitoring/lsc, monitoring/joint, monitoring/criterion, monitoring/change, monitoring/*]
-    Charts: [charts/style, charts/plot, charts/*]
+      models/: posterior fit parametric moments normal mcmc custom checks bootstrap empirical logistic *
+    The default model:
+      models/: adaptive cells risk_curves candidates averaging curve_draws
+    Choosing a test:
+      choice/: strategy decision worlds limits caveats weights counting cross_validation
+    Defending the choice:
+      choice/: certainty sweep robustness startup risk subgroups *
+    The value of more data:
+      choice/: information preposterior research rehearsal
+    Two tests together:
+      choice/: combined dependence joint plane rules family score held_out
+    Change over time:
+      monitoring/:
+        lsc scale joint criterion change comparison simulation visits precision series cohort uncertain patients waiting *
+    Charts:
+      charts/: style plot parts patient likelihood roc distributions decision robustness * change monitoring
     Inside the explorers:
-      [explore/open, explore/formula, explore/controls, explore/panel, explore/page, explore/explorer, explore/*]
+      explore/: open formula controls panel page explorer people markers stakes bayes value action threshold choice *
     Inside the workbench:
-      [explore/workbench, explore/boxes, explore/questions, explore/transfer, explore/plan, explore/bench]
-    Supporting code: [api, display, validation, "*"]
+      explore/: workbench boxes questions transfer plan bench
+    Supporting code:
+      /: api report cli display estimate validation gaussian *
+      models/: student

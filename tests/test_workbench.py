@@ -224,7 +224,7 @@ def test_from_upload_to_report_in_jupyterlab(page, lab, tmp_path, monkeypatch):
         type_in(row.get_by_label("Price"), price)
     form.get_by_label("Patients were taken").select_option("as they came (cohort)")
     type_in(form.get_by_label("Cost of one case"), "9000")
-    type_in(form.get_by_label("Cases that treatment prevents"), "60")
+    type_in(form.get_by_label("Cases prevented"), "60")
 
     for treatment in (1000, 2500):
         type_in(form.get_by_label("Cost of treating"), "plenty")

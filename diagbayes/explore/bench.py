@@ -71,7 +71,7 @@ _STYLE = """<style>
 .dbw .dbw-next::before { content: "→ "; }
 .dbw .dbw-error { padding: 6px 10px; border-left: 4px solid #B88A00; background: #FDF6E3; color: #1F2933; }
 .dbw .diagbayes-result > p:first-child { font-size: 17px; }
-.dbw table { border-collapse: collapse; margin: 8px 0; font-variant-numeric: tabular-nums; overflow-wrap: normal; }
+.dbw table { border-collapse: collapse; margin: 8px 0; font-variant-numeric: tabular-nums; white-space: nowrap; }
 .dbw :is(th, td) { padding: 3px 10px; text-align: right; border-bottom: 1px solid var(--jp-border-color2, #DDE2E6); }
 .dbw pre { margin: 0; overflow-x: auto; font-size: 13px; line-height: 1.4; }
 </style>"""

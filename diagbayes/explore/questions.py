@@ -185,7 +185,7 @@ class CostsStep(Step):
     def __init__(self, changed: Callable[[], None]) -> None:
         super().__init__("5. What is at stake?", changed)
         self.treatment, self.disease = Box("Cost of treating one patient"), Box("Cost of one case of disease")
-        self.efficacy, self.unit = Percentage("Cases that treatment prevents (%)"), Box("Currency", "optional")
+        self.efficacy, self.unit = Percentage("Cases prevented (%)", "of those treated"), Box("Currency", "optional")
         self.add(self.row(self.treatment, self.disease), self.row(self.efficacy, self.unit))
 
     def answers(self) -> dict[str, Any]:
