@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from .combined import CombinedDecision
-from .cross_validation import _mean_and_error, patient_gains, rounds, stratified_folds
+from .cross_validation import mean_and_error, patient_gains, rounds, stratified_folds
 from ..display import Result, amount, listing, percent
 from ..validation import whole
 
@@ -66,6 +66,6 @@ def held_out_gain(decision: CombinedDecision, folds: int = 10, repeats: int = 1)
             ours, theirs = (patient_gains(decision, again.strategies[s], study, rows) for s in (again.best, single))
             credits[rows] += (ours - theirs) / repeats
             chosen.append(again.best)
-    gain, error = _mean_and_error(credits, study, decision.prevalence)
+    gain, error = mean_and_error(credits, study, decision.prevalence)
     stated = float(decision.gains.gain.iloc[0])
     return HeldOutGain(decision, float(gain), float(error), stated, pd.Series(chosen).value_counts(normalize=True))
