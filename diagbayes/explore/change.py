@@ -139,7 +139,7 @@ def _controls(model: ChangeModel, sign: int, utilities: Utilities | None, observ
     reach = 3.2 * model.joint.spread.mean() * np.array([-1, 1]) + model.joint.mean.mean()
     lsc = np.ravel(model.lsc())[0 if sign < 0 else -1]
     start = float(f"{0.7 * lsc:.2g}" if observed is None else number("observed", observed))
-    ends = [
+    ends: list[Any] = [
         *units.reported(reach),
         *units.reported(1.2 * units.working([lsc])),
         start,

@@ -59,7 +59,7 @@ def by_ratio(low: float, high: float, most: int = 200, digits: int = 2) -> Float
 def chances(low: float = 0.001, high: float = 0.999) -> Floats:
     """Probabilities in whole percentages, and finer towards each end."""
     tail = np.r_[np.arange(1, 10) / 10_000, np.arange(1, 20) / 1000, np.arange(4, 20) / 200]
-    values = np.unique(np.round(np.r_[tail, np.arange(10, 91) / 100, 1 - tail], 4))
+    values: Any = np.unique(np.round(np.r_[tail, np.arange(10, 91) / 100, 1 - tail], 4))
     return values[(low <= values) & (values <= high)]
 
 # %% ../../nbs/explore/controls.ipynb #61cd82da

@@ -22,7 +22,8 @@ STYLE += """
 .dbx-controls:not(:has(> :nth-child(7))) { position: sticky; top: 0; z-index: 1; }
 .dbx-control { display: grid; grid-template-columns: 1fr auto; gap: 0 8px; align-content: end; font-size: 14px;
   margin: 0; max-width: 420px; overflow-wrap: anywhere; }
-.dbx-value { min-width: 3.4em; text-align: right; font-weight: 650; font-variant-numeric: tabular-nums; align-self: end; }
+.dbx-value { min-width: 3.4em; text-align: right; font-weight: 650; font-variant-numeric: tabular-nums;
+  align-self: end; }
 .dbx-control > :last-child { grid-column: 1 / -1; width: 100%; min-height: 26px; margin: 0; }
 .dbx input { accent-color: var(--ink); cursor: pointer; }
 .dbx-options { display: flex; flex-wrap: wrap; gap: 0 14px; align-items: center; font-weight: 650; }
@@ -137,6 +138,7 @@ function figure(root) {
   make(svg, "rect", {width, height, fill: "white"});
   const texts = ".dbx-question, .dbx-sentence, .dbx-control > span, .dbx-options :has(:checked), .dbx-title, .dbx-note";
   for (const element of root.querySelectorAll(texts)) {
+    if (element.matches(".dbx-value")) { svg.lastChild.textContent += `: ${element.textContent}`; continue; }
     const {fontSize, fontWeight, color} = getComputedStyle(element), words = element.lastChild, lines = new Map();
     for (let i = 0; i < words.length; i++) {
       range.setStart(words, i);

@@ -72,9 +72,8 @@ def _method(decision: Decision, view: MarkerView, fits: list[Posterior], prevale
     curves = np.stack([model.rates(view.axis.along(_ALONG)) for model in models], axis=1)
     rates = [lookup(curve, at[-1], digits=5) for curve in curves]
     curve = _gain(decision, name, lookup(prevalences, *at, digits=3), rates)
-    return _Method(
-        lookup(cuts, *at[:-1], digits=5), *(lookup(t, *at, digits=5) for t in (expected, judged)), rates[0], curve
-    )
+    expected, judged = (lookup(table, *at, digits=5) for table in (expected, judged))
+    return _Method(lookup(cuts, *at[:-1], digits=5), expected, judged, rates[0], curve)
 
 # %% ../../nbs/explore/shrinking.ipynb #68523b3d
 _NAMES, _COLOURS = np.array(["plug-in", "Bayes", "whole study"]), [TEST_COLOURS[2], TEST_COLOURS[3], MUTED]
