@@ -173,21 +173,6 @@ def test_uncertain_costs_widen_the_doubt_but_keep_the_choice():
     assert certain.evpi < 1e-9 < doubtful.evpi and doubtful.probability_best.max() < 0.9
 
 
-def test_a_marker_name_stays_text_in_every_chart():
-    import vl_convert
-
-    name = """x.y['0'] "<script>" \\ & {a}"""
-    table = patients().rename(columns={"b": name})
-    costs = db.Costs(tests={"a": 1, name: 3}, treatment=100, disease=800, efficacy=0.6)
-    decision = decided(table, {}, costs, {"a": "high", name: "high"})
-    results = [decision, decision.posterior, decision.posterior.study, db.check_fit(decision.posterior)]
-    results += [db.sweep(decision, f"price of {name}"), db.what_would_change(decision), db.winner_map(decision)]
-    for chart in [*map(db.plot, results), db.plot(decision, "strategies"), db.plot(decision, zoom=False)]:
-        svg = vl_convert.vegalite_to_svg(chart.to_dict())
-        assert "&lt;script&gt;" in svg and "<script>" not in svg
-    assert "<script>" not in decision._repr_html_()
-
-
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -32,7 +32,7 @@ def _lines(sweep: Sweep, frame: pd.DataFrame, axis: str, domain: tuple[float, fl
     x = _axis(alt.X, "value:Q", sweep.input, sweep.values)
     y = alt.Y("height:Q", title=axis).scale(domain=list(domain), nice=False).axis(format=form)
     colour = alt.Color("strategy:N", scale=scale_of(colours_of(sweep.decision)), legend=None)
-    tips = ["strategy:N", alt.Tooltip("value", format=",.4~r"), alt.Tooltip("height", title=axis, format=form)]
+    tips = ["strategy:N", alt.Tooltip("value", format=",.4~r"), alt.Tooltip("height", title="result", format=form)]
     lines = alt.Chart(frame[["value", "strategy", "height"]]).mark_line(clip=True).encode(x, y, colour, tooltip=tips)
     marks = [(s.value, sweep.input.text(s.value), [4, 4], -8 - 14 * (i % 3)) for i, s in enumerate(sweep.switches)]
     marks += [(sweep.input.value, "now", [1, 0], -8 - 14 * min(3, len(marks)))] * bool(

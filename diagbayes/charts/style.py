@@ -59,6 +59,7 @@ CONFIG: dict[str, Any] = {
     },
     "legend": {"labelFontSize": 12, "titleFontSize": 12, "orient": "bottom", "labelLimit": 260},
     "header": {"labelFontSize": 13, "titleFontSize": 13},
+    "mark": {"aria": False},
     "text": {"fontSize": 13, "color": INK},
     "line": {"strokeWidth": 2.5},
 }
