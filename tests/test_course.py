@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from diagbayes import post_test
 from diagbayes.cli import main
 from diagbayes.teaching import exercises
 from diagbayes.teaching.exercises import Feedback, answer, check, course_answers, predict
@@ -164,6 +165,7 @@ def test_a_file_is_not_a_folder(tmp_path):
         (0.25, "0.25", "wrong", "one number"),
         (0.25, np.inf, "wrong", "again"),
         (0.25, pd.DataFrame({"p": [0.25]}), "wrong", "DataFrame"),
+        (0.25, post_test(0.25, likelihood_ratio=1), "wrong", "whole result"),
         (1, True, "wrong", "True or False"),
         (True, np.True_, "correct", "True"),
         ("treat none", " Treat  None", "correct", "correct"),

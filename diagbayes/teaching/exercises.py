@@ -113,6 +113,8 @@ def _hint(value: Any, key: Answer) -> str:
     for wrong, hint in key.hints.items():
         if _matches(value, wrong, key.within):
             return hint
+    if isinstance(value, Result):
+        return f"That is a whole result. Display it, and give just the part that is asked for: {_kind(key.value)}."
     if _kind(value) != _kind(key.value):
         return f"The answer is {_kind(key.value)}, and you gave {_kind(value)}."
     if _kind(value) == "one number":
