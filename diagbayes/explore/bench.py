@@ -217,7 +217,7 @@ class Workbench(ipywidgets.VBox):
 
     def _report(self) -> Upload | None:
         with _explaining(self.answer.note):
-            return self.decision and self._named("_report.html", report_html(self.decision))
+            return self._named("_report.html", report_html(self.decision)) if self.decision else None
         return None
 
     def _python(self) -> Upload | None:

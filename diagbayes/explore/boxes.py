@@ -32,6 +32,10 @@ def paragraph(text: str, kind: str = "") -> str:
 class Menu(ipywidgets.Dropdown):
     """A menu whose value is None until something is chosen. `options` maps each value to the words shown for it."""
 
+    index: int | None
+    options: Any
+    value: Any
+
     def __init__(self, label: str, options: Mapping[Any, str] | None = None, blank: str = "Choose…") -> None:
         super().__init__(description=label, options=[(blank, None), *((t, v) for v, t in (options or {}).items())])
 
@@ -95,6 +99,8 @@ class Percentage(Box):
 # %% ../../nbs/explore/boxes.ipynb #e798faf0
 class Step(ipywidgets.VBox):
     """A card of boxes under a `title`."""
+
+    children: tuple[Any, ...]
 
     def __init__(self, title: str, changed: Callable[[], None]) -> None:
         self.changed, self.note = changed, ipywidgets.HTML()

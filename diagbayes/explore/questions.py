@@ -29,7 +29,8 @@ class FileStep(Step):
     def __init__(self, changed: Callable[[], None], *buttons: Any) -> None:
         super().__init__("1. The data: one row for each patient", changed)
         self.file: Upload | None = None
-        self.example, self._read = False, None
+        self.example = False
+        self._read: tuple[Upload | None, dict[str, Any]] | None = None
         self.sheet, self.missing = Menu("Sheet"), Box("Codes for a missing value", "such as -999; ND")
         self.decimal = Menu("Decimal mark", {".": "point, as in 1.5", ",": "comma, as in 1,5"}, "as the file shows")
         self.encoding = Box("Encoding", "such as cp1251")
