@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+import traceback
 from functools import partial
 from pathlib import Path
 
@@ -28,22 +29,26 @@ def _interfaces(result):
         yield "explorer", lambda: db.explore(result)._repr_mimebundle_()
 
 
-def measure(job):
-    """The time of `job`, and then of each interface to its result, as a user would meet them in turn."""
-    times, name = {}, "function"
+def _attempt(job, limit):
+    """The time of `job` in words, and its result if it has one. A slow or failing job does not end the run."""
     try:
-        with patience(PATIENCE):
-            times[name], result = timed(job)
-        for name, show in _interfaces(result):
-            try:
-                with patience(PATIENCE):
-                    times[name] = timed(show)[0]
-            except ValueError as error:
-                if not str(error).startswith("There is no chart"):
-                    raise
+        with patience(limit):
+            seconds, result = timed(job)
+        return duration(seconds), result
     except TimeoutError:
-        times[name] = np.inf
-    return times
+        return f"over {limit} s", None
+    except Exception as error:
+        if str(error).startswith("There is no chart"):
+            return "", None
+        traceback.print_exc()
+        return "**fails**", None
+
+
+def measure(job, limit=PATIENCE):
+    """The time of `job`, and then of each interface to its result, as a user would meet them in turn."""
+    first, result = _attempt(job, limit)
+    later = {name: _attempt(show, limit)[0] for name, show in _interfaces(result)}
+    return {name: text for name, text in {"function": first, **later}.items() if text}
 
 
 def _command(frame, folder, *options):
@@ -124,20 +129,16 @@ def _jobs_without_data():
     yield "workbench", db.workbench
 
 
-def _text(seconds):
-    return f"over {PATIENCE} s" if np.isinf(seconds) else duration(seconds)
-
-
 def _grid(columns):
     """Rows of a feature and an interface. `columns` gives each column's jobs; the first runs twice, to load modules."""
     rows = {}
     for position, (column, jobs) in enumerate(columns):
         for name, job in jobs:
             if position == 0:
-                measure(job)
-            for interface, seconds in measure(job).items():
+                measure(job, limit=60)
+            for interface, text in measure(job).items():
                 row = rows.setdefault(name, {}).setdefault(interface, {"Feature": f"`{name}`", "Interface": interface})
-                row[column] = _text(seconds)
+                row[column] = text
     return [row for feature in rows.values() for row in feature.values()]
 
 

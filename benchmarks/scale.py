@@ -34,7 +34,7 @@ def run(seed):
                 "Model": model,
                 **{f"{size:,}": duration(seconds) for size, seconds in zip(SIZES, times, strict=True)},
                 f"Last step (n log n is {allowed:.1f}×)": f"{growth:.1f}×: {_verdict(growth <= allowed)}",
-                f"Peak memory over the data's {own / 1e6:.0f} MB (at most 3×)": f"{memory:.1f}×: {_verdict(memory <= 3)}",
+                f"Peak over the data's {own / 1e6:.0f} MB (at most 3×)": f"{memory:.1f}×: {_verdict(memory <= 3)}",
             }
         )
     return rows

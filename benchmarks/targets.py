@@ -1,5 +1,6 @@
 """A decision from a DataFrame, against cutpointr, pROC and JAGS on the same patients."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -61,7 +62,9 @@ def sampler_times(frame, folder):
 def start_up_times():
     """The best times of fresh processes, taken in turns: the yardstick, the import and the bare command."""
     programs = ["import pandas, scipy.stats", "import diagbayes", "from diagbayes.cli import main; main([])"]
-    jobs = [partial(subprocess.run, [sys.executable, "-c", code], check=True, capture_output=True) for code in programs]
+    cached = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # as after an installation by pip
+    start = partial(subprocess.run, check=True, capture_output=True, env=cached)
+    jobs = [partial(start, [sys.executable, "-c", code]) for code in programs]
     return np.min([[timed(job)[0] for job in jobs] for _ in range(5)], axis=0)
 
 

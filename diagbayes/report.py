@@ -40,9 +40,11 @@ def _table(frame: pd.DataFrame) -> str:
 
 
 def _figure(result: Any, kind: str | None = None, **options: Any) -> str:
+    import altair as alt
     import vl_convert
 
-    spec = plot(result, kind, **options).to_dict(validate=False)
+    with alt.data_transformers.disable_max_rows():
+        spec = plot(result, kind, **options).to_dict(validate=False)
     # Text is measured in these fonts' widths, so a browser that chose a wider one would clip it.
     spec["config"]["font"] = "Helvetica, Arial, Liberation Sans, sans-serif"
     image = b64encode(vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]).encode()).decode()

@@ -35,8 +35,9 @@ def _roc_chart(curves: Mapping[str, Curve], cuts: Mapping[str, Cut], labels: Map
     y = chance_axis(alt.Y, "sensitivity", "Sensitivity")
     hues = strategy_colours(next(iter(curves.values())).known.names)
     colour = coloured("marker", {label: hues[name] for name, label in labels.items()})
+    most = min(300, max(10, 4000 // len(curves)))  # Altair refuses a table of more than 5,000 rows
     lines = pd.concat(
-        c.points().drop(columns="threshold").reset_index().assign(marker=labels[n]) for n, c in curves.items()
+        c.points(most).drop(columns="threshold").reset_index().assign(marker=labels[n]) for n, c in curves.items()
     )
     bands = pd.concat(curve.band.assign(marker=labels[name]) for name, curve in curves.items())
     rows = [[labels[name], 1 - cut.specificity, float(cut.sensitivity), cut.rule] for name, cut in cuts.items()]

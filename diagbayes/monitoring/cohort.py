@@ -6,11 +6,13 @@
 __all__ = ['Cohort']
 
 # %% ../../nbs/monitoring/cohort.ipynb #436162b8
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial import chebyshev
 from scipy import special
 
 from .change import Drift
@@ -49,12 +51,17 @@ class _Likelihood:
         """The number of steps from one visit to the next, over all patients."""
         return sum(block.times.size - len(block.times) for block in self.blocks)
 
-    def _at(self, angle: Floats, share: Floats) -> _Conditional:
+    def _drift(self, angle: Floats, share: Floats) -> Drift:
         real, noise = np.sin(angle) ** 2 / self.interval, np.cos(angle) ** 2 / 2
-        drift = Drift(np.zeros_like(angle), real * share / self.interval, real * (1 - share), noise)
-        sums = [[part.sum(axis=0) for part in block.evidence(drift)] for block in self.blocks]
-        fit = Evidence(*np.sum(sums, axis=0))
-        rate = fit.total / fit.information
+        return Drift(np.zeros_like(angle), real * share / self.interval, real * (1 - share), noise)
+
+    def _sums(self, angle: Floats, share: Floats) -> Floats:
+        drift = self._drift(angle, share)
+        return np.sum([np.sum(block.evidence(drift), axis=1) for block in self.blocks], axis=0)
+
+    def _at(self, angle: Floats, share: Floats, sums: Floats | None = None) -> _Conditional:
+        drift, fit = self._drift(angle, share), Evidence(*self._sums(angle, share) if sums is None else sums)
+        rate, noise = fit.total / fit.information, drift.noise
         squares, log_det = fit.distance(rate), fit.log_det + np.log(fit.information)
         if np.isinf(self.noise_dof):
             cost = squares * noise / self.noise - (self.steps - 3) * np.log(noise)
@@ -80,6 +87,35 @@ class _Maximised(_Likelihood):
         )
         return self._profile(best.x if best.fun < self._profile(0, share)[0] - 1e-7 else 0, share)[1]
 
+# %% ../../nbs/monitoring/cohort.ipynb #57016ff5
+_MANY_STEPS = 2048
+
+
+def _interpolated(sums: Callable[[Floats, Floats], Floats], angle: Floats, share: Floats, order: int) -> Floats:
+    """`sums` at every point, from their values on an `order` by `order` grid that spans the points."""
+    nodes, weights = [], []
+    for x in (angle, share):
+        middle, half = (x.max() + x.min()) / 2, np.ptp(x) / 2
+        unit = chebyshev.chebpts1(order if half else 1)
+        at_points, at_nodes = (chebyshev.chebvander(t, len(unit) - 1) for t in ((x - middle) / (half or 1), unit))
+        nodes.append(middle + half * unit)
+        weights.append(at_points @ np.linalg.inv(at_nodes))
+    known = sums(*(axis.ravel() for axis in np.meshgrid(*nodes, indexing="ij")))
+    return np.einsum("kij,pi,pj->kp", known.reshape(-1, *map(len, nodes)), *weights)
+
+
+class _Interpolating(_Maximised):
+    def _over(self, angle: Floats, share: Floats) -> _Conditional:
+        for order in (6, 10) if self.steps > _MANY_STEPS else ():
+            with np.errstate(all="ignore"):
+                found = self._at(angle, share, _interpolated(self._sums, angle, share, order))
+            if np.isfinite(density := found.log_density).all():
+                alive = np.flatnonzero(density >= density.max() - 9)
+                tried = alive[np.linspace(0, len(alive) - 1, 6).astype(int)]
+                if np.abs(self._at(angle[tried], share[tried]).log_density - density[tried]).max() < 0.01:
+                    return found
+        return self._at(angle, share)
+
 # %% ../../nbs/monitoring/cohort.ipynb #07803451
 def _spread_over(mass: Floats, points: Floats) -> Floats:
     """For each point in (0, 1), its position in cells along its own row of `mass`, by the inverse distribution."""
@@ -97,16 +133,19 @@ def _zoomed(span: Floats, alive: Floats, bounds: tuple[float, float]) -> tuple[f
     return max(start, bounds[0]), min(end, bounds[1])
 
 # %% ../../nbs/monitoring/cohort.ipynb #c0385433
-class Cohort(_Maximised):
+class Cohort(_Interpolating):
     """Patients' series, and a variance of error with its degrees of freedom: infinite if known, −1 if unknown."""
 
     def _grid(self) -> tuple[Floats, Floats]:
         bounds = [(0, np.pi / 2), (0.0, 1.0) if self.steady is None else (self.steady, self.steady)]
         shape, closer = (32, 12 if self.steady is None else 1), np.array(bounds)
+        if self.steps > _MANY_STEPS and len(self.blocks) > 4:
+            closer = replace(self, blocks=self.blocks[::4])._grid()[0]
         for _ in range(30):
             box = closer
             axes = [low + (high - low) * (np.arange(n) + 0.5) / n for (low, high), n in zip(box, shape, strict=True)]
-            density = self._at(*(axis.ravel() for axis in np.meshgrid(*axes, indexing="ij"))).log_density.reshape(shape)
+            points = (axis.ravel() for axis in np.meshgrid(*axes, indexing="ij"))
+            density = self._over(*points).log_density.reshape(shape)
             alive = density > density.max() - 9
             closer = np.array([_zoomed(box[axis], alive.any(axis=1 - axis), bounds[axis]) for axis in (0, 1)])
             contained = np.all(closer[:, 0] >= box[:, 0] - 1e-15) and np.all(closer[:, 1] <= box[:, 1] + 1e-15)
@@ -122,7 +161,7 @@ class Cohort(_Maximised):
         (box, mass), points = self._grid(), qmc.Sobol(3, scramble=False).random(256).T + 1 / 512
         row = _spread_over(mass.sum(axis=1), points[0])
         place = np.array([row, _spread_over(mass[row.astype(int)], points[1])]) / np.array(mass.shape)[:, None]
-        found = self._at(*(box[:, :1] + np.diff(box) * place))
+        found = self._over(*(box[:, :1] + np.diff(box) * place))
         if np.isinf(self.noise_dof):
             size = self.noise / found.drift.noise
         else:
