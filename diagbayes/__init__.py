@@ -34,9 +34,10 @@ from .choice.cross_validation import cross_validate
 from .choice.decision import Decision, decide
 from .choice.held_out import held_out_gain
 from .choice.information import partial_evpi
+from .choice.regions import highest_price, winner_map
 from .choice.research import value_of_study
 from .choice.risk import risk_averse
-from .choice.robustness import highest_price, what_would_change, winner_map
+from .choice.robustness import what_would_change
 from .choice.startup import break_even
 from .choice.subgroups import by_subgroup
 from .choice.sweep import sweep

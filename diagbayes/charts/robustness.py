@@ -15,7 +15,8 @@ import pandas as pd
 from .parts import colours_of, end_labels, in_unit
 from .plot import chart_for
 from .style import HEIGHT, INK, MUTED, NO_TEST_COLOURS, WIDTH, finish, scale_of
-from ..choice.robustness import Robustness, WinnerMap
+from ..choice.regions import WinnerMap
+from ..choice.robustness import Robustness
 from ..choice.sweep import Input, Sweep
 from ..validation import Floats
 
@@ -90,7 +91,7 @@ def tornado_chart(result: Robustness, most: int = 12) -> Any:
     room = (high - low) * 0.2 or 1
     title = in_unit(f"Margin of {decision.best} over its closest rival, per patient", decision.costs.unit)
     x = alt.X("margin:Q", title=title).scale(domain=[low - room, high + room], nice=False)
-    base = alt.Chart(bars).encode(alt.Y("input:N", sort=bars.input.unique().tolist(), title=None).axis(ticks=False))
+    base = alt.Chart(bars).encode(alt.Y("input:N", sort=None, title=None).axis(ticks=False))
     shades = alt.Color("end:N", title=None, scale=scale_of({"low value": "#C5CBD1", "high value": MUTED}))
     layers = [
         base.mark_bar(height=18).encode(

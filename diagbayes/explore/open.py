@@ -15,7 +15,8 @@ from ..accuracy import Accuracy
 from ..bayes import PostTest, post_test
 from ..bedside.action import WaitTestTreat
 from ..choice.decision import Decision
-from ..choice.robustness import Robustness, WinnerMap
+from ..choice.regions import WinnerMap
+from ..choice.robustness import Robustness
 from ..choice.strategy import NoTest, SingleTest
 from ..choice.sweep import Sweep
 from ..display import listing
