@@ -29,7 +29,9 @@ NO_NUMBER = NO_LABEL | {"none", "-", "--", "---", "–", "—", "not done", "not
 
 def spelling(cell: Any) -> str:
     """A cell as it should be shown: without padding, stray quotation marks or a code's needless ".0"."""
-    text = " ".join(str(cell).split()).strip('"\ufeff\u200b')
+    if (text := str(cell)).isalnum():  # most identifiers, of which there may be a million
+        return text
+    text = " ".join(text.split()).strip('"\ufeff\u200b')
     return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", text)
 
 
@@ -84,7 +86,8 @@ def read_labels(column: pd.Series, missing: Any = None, named: Any = None, meant
     places = []
     for cell in cells:
         name = named.get(cell, cell) if named else cell
-        code, key = folded(cell), folded(name)
+        code = folded(cell)
+        key = code if name is cell else folded(name)
         if code in gaps or key in gaps:
             places.append(-1)
             continue
