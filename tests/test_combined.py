@@ -198,7 +198,7 @@ def test_a_model_that_the_patients_contradict_is_warned_of():
 
 def test_held_out_patients_confirm_a_real_gain_and_not_a_chance_one():
     real = db.held_out_gain(combined(patients(3000, rho=0)), folds=3)
-    assert "The gain is real" in real.summary() and abs(real.gain - real.stated_gain) < 3 * real.standard_error
+    assert "to explain that gain" in real.summary() and abs(real.gain - real.stated_gain) < 3 * real.standard_error
     noise = db.held_out_gain(combined(patients(300).assign(b=np.random.default_rng(3).random(300))), folds=3)
     assert noise.gain <= 1.645 * noise.standard_error
 

@@ -194,3 +194,12 @@ def test_uncertain_costs_widen_the_doubt_but_keep_the_choice():
 def test_bad_input_names_the_value_and_the_fix(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_wrong_model_that_finds_the_right_threshold_still_confesses():
+    rng, ill = np.random.default_rng(0), np.arange(2000) < 1000
+    table = pd.DataFrame(
+        {"ill": ill, "a": rng.normal(size=2000) + ill * np.tile([0, 0, 1, 1], 500) * rng.uniform(3, 30, 2000)}
+    )
+    notes = decided(table, MODELS["normal"], markers={"a": "high"}, prevalence=0.1).notes()
+    assert any("its figures do not" in note for note in notes)

@@ -35,8 +35,8 @@ class HeldOutGain(Result):
 
     def summary(self) -> str:
         gain, error, stated = (amount(x, self.decision.costs.unit) for x in self.to_frame().iloc[0])
-        sure = abs(self.gain) > 1.645 * self.standard_error
-        verdict = "The gain is real." if self.gain > 0 else "Combining does harm here."
+        sure = abs(self.gain) > 1.96 * self.standard_error
+        verdict = "Chance is unlikely to explain that " + ("gain." if self.gain > 0 else "loss.")
         return (
             f"On held-out patients, allowing combined rules gains {gain} per patient over the best single test or none "
             f"(standard error {error}); the decision expects {stated}. "

@@ -80,7 +80,9 @@ def _tint(colour: str) -> str:
 # %% ../../nbs/explore/winners.ipynb #31dfb700
 def _map(decision: Decision, others: list[Input], x: Axis, controls: list[Control], colours: dict[str, str]) -> Panel:
     (disease, option, multiple), y, ticks = controls, Axis(None, 0.2, 5, True), np.array([0.2, 0.5, 1, 2, 5])
-    best = _remade(decision, others, x.along((np.arange(200) + 0.5) / 200), y.along((np.arange(110) + 0.5) / 110))[2]
+    combined = any(len(strategy.performance.tested) > 1 for strategy in decision.contenders)
+    across, up = ((np.arange(cells) + 0.5) / cells for cells in ((66, 36) if combined else (200, 110)))
+    best = _remade(decision, others, x.along(across), y.along(up))[2]
     texts = [[other.text(value) for value in other.possible(other.value * ticks)] for other in others]
     today = x.inside(decision.costs.disease_total)
     marks = [
