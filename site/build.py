@@ -106,7 +106,8 @@ def main() -> None:
             (stage / "nbs" / image.parent.relative_to(NBS)).mkdir(parents=True, exist_ok=True)
             shutil.copy(image, stage / "nbs" / image.relative_to(NBS))
         nbdev_docs = shutil.which("nbdev-docs", path=Path(sys.executable).parent) or "nbdev-docs"
-        subprocess.run([nbdev_docs, "--n-workers", str(options.workers)], cwd=stage, check=True)
+        if subprocess.run([nbdev_docs, "--n-workers", str(options.workers)], cwd=stage).returncode:
+            sys.exit("Quarto could not render the site. The last page named above is the one at fault.")
         shutil.rmtree(options.output, ignore_errors=True)
         shutil.move(stage / "_docs", options.output)
     print(f"Built. To read it, run: python -m http.server --directory {os.path.relpath(options.output)}")

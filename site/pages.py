@@ -99,7 +99,7 @@ def _code_cells(source: str, shown: list[dict], module: str, anchored: set[str])
         file = "diagbayes/" + module.replace(".", "/") + ".py"
         before = [v4.new_markdown_cell(_raw(f'<div class="exported-to">{anchors}{file}</div>'))]
     elif "#| code-fold" in source and "#| code-summary" not in source:
-        source = f"#| code-summary: Solution\n#| classes: solution\n{source}"
+        source = f"#| code-summary: Solution\n#| classes: worked\n{source}"
     return [*before, v4.new_code_cell(source, outputs=[_output(bundle) for bundle in shown])]
 
 
