@@ -13,8 +13,6 @@ from html import escape
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
 from ..display import Result, amount
 from .source import course_notebooks, role
 from ..validation import one_of
