@@ -56,6 +56,8 @@
       explore/: open formula controls panel page explorer people markers stakes bayes value action threshold choice *
     Inside the workbench:
       explore/: workbench boxes questions transfer plan bench
+    Inside the course:
+      teaching/: "*"
     Supporting code:
       /: api report cli display estimate validation gaussian *
       models/: student

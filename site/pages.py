@@ -100,7 +100,9 @@ def _code_cells(source: str, shown: list[dict], module: str, anchored: set[str])
         before = [v4.new_markdown_cell(_raw(f'<div class="exported-to">{anchors}{file}</div>'))]
     elif "#| code-fold" in source and "#| code-summary" not in source:
         source = f"#| code-summary: Solution\n#| classes: worked\n{source}"
-    return [*before, v4.new_code_cell(source, outputs=[_output(bundle) for bundle in shown])]
+    # An exercise's starter cell asks to be run again, which a reader of the site cannot do.
+    outputs = [_output(bundle) for bundle in shown if module or "not attempted yet" not in bundle.get("text/plain", "")]
+    return [*before, v4.new_code_cell(source, outputs=outputs)]
 
 
 def _output(bundle: dict) -> NotebookNode:

@@ -27,7 +27,8 @@ NOTEBOOKS = {
     for path in sorted((ROOT / "nbs").rglob("*.ipynb"))
     if ".ipynb_checkpoints" not in path.parts
 }
-ADDRESSES = [{"home": "index", "index": "start"}.get(name, name) for name in NOTEBOOKS]
+# nbdev leaves a notebook's leading number out of its address.
+ADDRESSES = [{"home": "index", "index": "start"}.get(name) or re.sub(r"\b\d+_", "", name) for name in NOTEBOOKS]
 OPENINGS = [f"{folder}/index" for folder in ("course", "explorers", "guide") if (ROOT / "nbs" / folder).is_dir()]
 PAGES = sorted({*ADDRESSES, *OPENINGS, "derivations/index", "reference"})
 PHONE = {"width": 375, "height": 740}
