@@ -9,6 +9,7 @@ __all__ = ['Rates', 'MarkerModel', 'SteppedMarker', 'narrow', 'SmoothMarker', 'M
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -172,9 +173,18 @@ class SmoothMarker(MarkerModel):
         return peaks
 
 # %% ../nbs/threshold.ipynb #56415851
+def _classic(group: Any) -> Any:
+    """One of SciPy's newer distributions, such as `stats.Normal()`, under the older method names."""
+    if not hasattr(group, "icdf"):
+        return group
+    kind = {"pmf": group.pmf} if hasattr(group, "pmf") and group.pmf(group.median()) > 0 else {"logpdf": group.logpdf}
+    return SimpleNamespace(cdf=group.cdf, sf=group.ccdf, ppf=group.icdf, isf=group.iccdf, support=group.support, **kind)
+
+# %% ../nbs/threshold.ipynb #1a7a30e2
 def Marker(*, healthy: Any, diseased: Any, direction: Direction) -> MarkerModel:
     """A marker with these SciPy distributions in patients without and with the disease."""
     checked_direction("the marker", direction)
+    healthy, diseased = _classic(healthy), _classic(diseased)
     for name, group in {"healthy": healthy, "diseased": diseased}.items():
         if not hasattr(group, "ppf") or not np.isfinite(group.ppf(0.5)).all():
             raise ValueError(

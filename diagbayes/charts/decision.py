@@ -18,6 +18,7 @@ from .style import INK, NO_TEST_COLOURS, WIDTH, finish, scale_of
 from ..choice.certainty import credible_band, gains, utility_floor, without_testing
 from ..choice.decision import Decision
 from ..display import amount, chance
+from ..validation import whole
 
 # %% ../../nbs/charts/decision.ipynb #879351ed
 def gain_curve(decision: Decision, marker: str, band: pd.DataFrame, y: Any, summary: pd.DataFrame) -> Any:
@@ -44,9 +45,11 @@ def gain_curve(decision: Decision, marker: str, band: pd.DataFrame, y: Any, summ
 
 # %% ../../nbs/charts/decision.ipynb #932051e7
 @chart_for(Decision, "utility", default=True)
-def utility_chart(decision: Decision, zoom: bool = True) -> Any:
-    """Each test's gain over not testing, against its threshold."""
-    unit, untested, markers = decision.costs.unit, without_testing(decision), decision.posterior.markers
+def utility_chart(decision: Decision, zoom: bool = True, most: int = 8) -> Any:
+    """Each test's gain over not testing, against its threshold. Of many tests, only the `most` best are drawn."""
+    unit, untested, tests = decision.costs.unit, without_testing(decision), decision.posterior.markers
+    leading = sorted(tests, key=lambda test: -decision.expected_utilities.get(test, -np.inf))[: whole("most", most, 1)]
+    markers = [test for test in tests if test in leading]
     bands = {m: credible_band(decision, m, None if zoom else _whole_range(decision, m)) for m in markers}
     every, summary = pd.concat(bands.values()), gains(decision).reset_index()
     floor = utility_floor(decision) - untested.performance.utility(decision.costs, decision.prevalence)
@@ -65,6 +68,7 @@ def utility_chart(decision: Decision, zoom: bool = True) -> Any:
         if np.isfinite(row.threshold)
     }
     notes = ["Bands are 90% credible intervals."] * (decision.worlds.size > 1) + decision.posterior.notes()
+    notes += [f"The best {most} of {len(tests)} tests are drawn."] * (len(tests) > most)
     return finish(
         panels(charts, [best.get(m, f"{m}: no useful threshold") for m in markers]),
         decision.strategy.advice(),

@@ -26,7 +26,8 @@ from ..utility import Classification
 @chart_for(Beta, "density", default=True)
 def beta_chart(belief: Beta) -> Any:
     """The density of an uncertain proportion."""
-    shares = np.linspace(*np.clip(belief.interval(0.999), 1e-9, 1 - 1e-9), 202)[1:-1]
+    first, last = np.clip(belief.interval(0.999), 1e-9, 1 - 1e-9)
+    shares = np.linspace(first, last, 202)[1:-1]
     frame = pd.DataFrame({"share": shares, "density": stats.beta.pdf(shares, belief.a, belief.b)})
     x = alt.X("share:Q", title="Proportion").scale(zero=False).axis(format=".3~%")
     chart = alt.Chart(frame, width=WIDTH, height=200).mark_area(color=MUTED, opacity=0.5)

@@ -75,7 +75,8 @@ def finish(chart: Any, title: str, description: str, notes: Iterable[str] = ()) 
     def bundle(*args: Any, **kwargs: Any) -> Any:
         if alt.renderers.active != "default":
             return usual(*args, **kwargs)
-        spec = chart.to_dict(validate=False) | {"$schema": "https://vega.github.io/schema/vega-lite/v5.json"}
+        with alt.data_transformers.disable_max_rows():
+            spec = chart.to_dict(validate=False) | {"$schema": "https://vega.github.io/schema/vega-lite/v5.json"}
         return {"application/vnd.vegalite.v5+json": spec, "text/plain": f"Chart: {description}"}
 
     object.__setattr__(chart, "_repr_mimebundle_", bundle)

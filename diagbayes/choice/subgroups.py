@@ -71,10 +71,10 @@ def _each(name: str, given: Any, labels: list[str]) -> dict[str, Any]:
 
 def _mix(posterior: Posterior, prevalence: Any, shares: Any) -> Mix:
     study = posterior.study
-    if study is None or study._groups is None:
+    if study is None or study.groups is None:
         raise ValueError("This decision has no subgroups. Name their column, as in db.Study(..., subgroup='sex').")
-    present = sorted(np.unique(study._groups.codes[study._groups.codes >= 0]), key=study._groups.names.__getitem__)
-    labels, order = [study._groups.names[code] for code in present], np.full(len(study._groups.names) + 1, -1)
+    present = sorted(np.unique(study.groups.codes[study.groups.codes >= 0]), key=study.groups.names.__getitem__)
+    labels, order = [study.groups.names[code] for code in present], np.full(len(study.groups.names) + 1, -1)
     order[present] = range(len(present))
     if not 2 <= len(labels) <= 30:
         raise ValueError(
@@ -91,7 +91,7 @@ def _mix(posterior: Posterior, prevalence: Any, shares: Any) -> Mix:
             raise ValueError(f"shares add up to {shares.sum():g}. Give shares of all patients that add up to 1.")
         shares = shares / shares.sum()
     prevalence = None if prevalence is None else _each("prevalence", prevalence, labels)
-    return Mix(posterior, study, order[study._groups.codes], labels, prevalence, shares)
+    return Mix(posterior, study, order[study.groups.codes], labels, prevalence, shares)
 
 # %% ../../nbs/choice/subgroups.ipynb #9e242b72
 COMMON, PREVALENCE, ACCURACY = "one rule for all", "own prevalence", "own prevalence and accuracy"

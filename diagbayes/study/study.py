@@ -124,7 +124,7 @@ class Patients:
         """Keep these `rows` of the arrays."""
         self.diseased: NDArray[np.bool_] = diseased[rows]
         self.weights: Floats | None = None if weights is None else weights[rows].copy()
-        self._groups: Labels | None = groups and replace(groups, codes=groups.codes[rows])
+        self.groups: Labels | None = groups and replace(groups, codes=groups.codes[rows])
         results = {m: Numbers(x[rows], None if sides is None else sides[rows]) for m, (x, sides) in results.items()}
         gaps = {marker: gap for marker, numbers in results.items() if (gap := np.isnan(numbers.values)).any()}
         self.complete = ~np.logical_or.reduce([np.zeros(len(self), bool), *gaps.values()])
@@ -218,14 +218,14 @@ def _subset(study: Any, rows: Any) -> Any:
         rows = np.arange(len(study))[rows]
     except IndexError:
         raise ValueError(f"Choose rows by position below {len(study):,}, or by a mask of that length.") from None
-    part._hold(rows, study.diseased, results, study.weights, study._groups)
+    part._hold(rows, study.diseased, results, study.weights, study.groups)
     return part
 
 
 def _subgroups(study: Any) -> dict[str, Any]:
-    if study._groups is None:
+    if study.groups is None:
         raise ValueError("This study has no subgroups. Name their column, as in Study(..., subgroup='sex').")
-    codes, names, parts = study._groups.codes, study._groups.names, {}
+    codes, names, parts = study.groups.codes, study.groups.names, {}
     unplaced = _left_out(np.count_nonzero(codes < 0), len(study), f"{study.subgroup} is missing")
     if (codes < 0).all():
         raise ValueError(f"The subgroup {study.subgroup!r} is missing for every patient. Choose another column.")
