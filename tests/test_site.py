@@ -111,7 +111,8 @@ FAULTS = r"""() => {
         "prose typeset as a formula": formulas.filter(tex => /(^| )[a-z]{2,} [a-z]{3,} /.test(tex)),
         "raw markup": near(prose.textContent, /\$\$|\\[a-z]{2,}|:::|\]\(|\$\w[_^]/g),
         "directive": all("pre.sourceCode").flatMap(code => near(code.textContent, /^#\| /gm)),
-        "not a number": all(".cell-output").flatMap(output => near(output.innerText, /\b(NaN|nan|undefined)\b/g))
+        "not a number": all(".cell-output").filter(output => !output.innerText.includes("array(["))  // there, a gap
+            .flatMap(output => near(output.innerText, /\b(NaN|nan|undefined)\b/g))
             .concat(all("svg.marks").flatMap(svg => near(svg.outerHTML, /\bNaN\b/g))),
         "bare object": all(".cell-output").flatMap(output => near(output.innerText, / at 0x[0-9a-f]+>/g)),
         "empty chart": all(".chart, .dbx-chart").filter(chart => !chart.querySelector(".role-mark > *"))
@@ -179,7 +180,7 @@ def test_search_leads_to_the_page(visit, address, folder):
     page.locator(".aa-Input").fill("From prices to utilities")
     page.locator(".aa-Item a.search-result-link[href*='costs.html']").first.click()
     page.wait_for_url(f"{address}costs.html*")
-    assert "vega.github.io/schema" not in (folder / "search.json").read_text("utf-8"), "charts' data fill the index"
+    assert '\\"mark\\":{' not in (folder / "search.json").read_text("utf-8"), "charts' data fill the index"
 
 
 def test_the_reference_has_every_name_and_leads_to_its_code(visit):

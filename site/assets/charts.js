@@ -25,6 +25,20 @@
     const width = [view, ...view.layer ?? []].map(part => part.width).find(Boolean) ?? usual;
     for (const layer of view.layer ?? []) delete layer.width;
     view.width = typeof width == "number" ? Math.max(Math.min(width, NARROWEST), width - less) : width;
+    if (typeof width == "number") squeeze(view, view.width / width);
+  }
+
+  // Whatever was placed in pixels moves with the panel's width. So do the dots of a chart made of nothing else.
+  function squeeze(view, ratio) {
+    const {mark = {}, encoding = {}} = view;
+    for (const side of ["x", "x2"]) {
+      if (typeof mark[side] == "number") mark[side] *= ratio;
+      if (typeof encoding[side]?.value == "number") encoding[side].value *= ratio;
+    }
+    for (const channel of Object.values(encoding)) delete channel?.legend?.columns;
+    if (encoding.x?.axis === null && mark.type == "circle" && mark.size && view.height)
+      [mark.size, view.height] = [mark.size * ratio ** 2, view.height * ratio];
+    for (const layer of view.layer ?? []) squeeze(layer, ratio);
   }
 
   function narrowed(original, room, less) {
