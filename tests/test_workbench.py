@@ -61,9 +61,9 @@ def answer(bench):
 
 
 def by_hand(frame, treatment=1000):
-    frame = frame.set_axis(["state", "high", "low"], axis=1)
-    study = db.Study(frame, outcome="state", positive=ILL, markers={"high": "high", "low": "low"})
-    costs = db.Costs(tests={"high": 30, "low": 2.5}, treatment=treatment, disease=9000, efficacy=0.6)
+    outcome, high, low = frame.columns
+    study = db.Study(frame, outcome=outcome, positive=ILL, markers={high: "high", low: "low"})
+    costs = db.Costs(tests={high: 30, low: 2.5}, treatment=treatment, disease=9000, efficacy=0.6)
     return db.decide(db.fit(study), costs)
 
 
@@ -231,7 +231,7 @@ def test_from_upload_to_report_in_jupyterlab(page, lab, tmp_path, monkeypatch):
         assert "'plenty' will not do" in form.get_by_role("alert").text_content()
         form.locator(".diagbayes-result").wait_for(state="detached")
         type_in(form.get_by_label("Cost of treating"), str(treatment))
-        expected = by_hand(frame, treatment).summary().replace("high", HIGH).replace("low", "iron")
+        expected = by_hand(frame, treatment).summary()
         assert form.locator(".diagbayes-result > p").first.text_content() == expected
         form.locator(".vega-embed :is(canvas, svg.marks)").wait_for()
     assert page.locator("#bold").count() == 0 and form.locator("mjx-container").count() == 0
