@@ -244,7 +244,7 @@ def read_dates(column: pd.Series, missing: Any = None, dayfirst: bool | None = N
     pairs = {place: (int(m[1]), int(m[2])) for place, text in texts.items() if (m := _DAY_AND_MONTH.match(text))}
     if dayfirst is None:
         dayfirst = next((a > 12 for a, b in pairs.values() if max(a, b) > 12), None)
-    dates = np.full(len(cells) + 1, np.datetime64("NaT"), "datetime64[s]")
+    dates = np.full(len(cells) + 1, np.datetime64("NaT", "s"), "datetime64[s]")
     for place, text in texts.items():
         trouble = "which is not a date. Write it as 2024-01-31, or empty the cell."
         if place in pairs:
@@ -256,9 +256,9 @@ def read_dates(column: pd.Series, missing: Any = None, dayfirst: bool | None = N
             else:
                 text = f"{month}/{day}/" + re.split(r"[./-] ?", text, maxsplit=2)[2]
         try:
-            dates[place] = pd.Timestamp(text).to_datetime64() if is_date(text) else np.datetime64("NaT")
+            dates[place] = pd.Timestamp(text).to_datetime64() if is_date(text) else np.datetime64("NaT", "s")
         except ValueError:
-            dates[place] = np.datetime64("NaT")
+            dates[place] = np.datetime64("NaT", "s")
         if np.isnat(dates[place]):
             raise BadCell(np.argmax(codes == place), trouble)
     return dates[codes]
