@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .utility import Classification, Utilities
+from .utility import Utilities
 from .validation import number, one_of
 
 # %% ../nbs/costs.ipynb #6232f5c2
@@ -45,6 +45,13 @@ class DiseaseCost:
             _check(name, cost)
 
 # %% ../nbs/costs.ipynb #f0745a99
+def _settled(costs: Any, value: Callable[[Any], Any]) -> Any:
+    """The `costs`, with each distribution replaced by its `value`."""
+    uncertain = {name: cost for name, cost in costs.inputs.items() if hasattr(cost, "rvs")}
+    values = {name: np.clip(value(c), 0, 1 if name == "efficacy" else None) for name, c in uncertain.items()}
+    return costs.changed(values) if values else costs
+
+# %% ../nbs/costs.ipynb #f81bf881
 @dataclass(frozen=True, kw_only=True)
 class Costs:
     """What testing, treating and disease cost per patient, in one `unit`, and how well treatment works."""
@@ -72,26 +79,20 @@ class Costs:
     def changed(self, changes: Mapping[str, Any]) -> Self:
         """A copy with some `inputs` replaced. "disease" replaces a `DiseaseCost` whole."""
         new = self.inputs
-        new |= {one_of("cost", name, {*new, "disease"}): value for name, value in changes.items()}
-        disease = (
-            new["disease"] if "disease" in new else DiseaseCost(**{part: new[part] for part in vars(self.disease)})
-        )
+        names = [*new, *{"disease"} - set(new)]
+        new |= {one_of("cost", name, names): value for name, value in changes.items()}
+        disease = new["disease"] if "disease" in new else DiseaseCost(**{k: new[k] for k in vars(self.disease)})
         tests = {marker: new[f"price of {marker}"] for marker in self.tests}
         return replace(self, tests=tests, treatment=new["treatment"], disease=disease, efficacy=new["efficacy"])
-
-    def _settled(self, value: Callable[[Any], Any]) -> Self:
-        uncertain = {name: cost for name, cost in self.inputs.items() if hasattr(cost, "rvs")}
-        values = {name: np.clip(value(c), 0, 1 if name == "efficacy" else None) for name, c in uncertain.items()}
-        return self.changed(values) if values else self
 
     @cached_property
     def expected(self) -> Self:
         """These costs with each distribution replaced by its mean."""
-        return self._settled(lambda cost: cost.mean())
+        return _settled(self, lambda cost: cost.mean())
 
     def sample(self, draws: int, rng: np.random.Generator) -> Self:
         """These costs with each distribution replaced by an array of draws."""
-        return self._settled(lambda cost: cost.rvs(size=draws, random_state=rng))
+        return _settled(self, lambda cost: cost.rvs(size=draws, random_state=rng))
 
     @property
     def disease_total(self) -> Any:
@@ -119,5 +120,6 @@ def expected_utility(
     costs: Costs, prevalence: Any, sensitivity: Any, false_positive_rate: Any, marker: str | None = None
 ) -> Any:
     """Equation 3: utility per patient of a rule with these rates, paying for `marker` if there is one."""
-    shares = Classification.from_rates(prevalence, sensitivity, false_positive_rate)
-    return costs.utilities.expected(shares) - (0 if marker is None else costs.price(marker))
+    worth, price = costs.utilities, 0 if marker is None else costs.price(marker)
+    untreated = prevalence * worth.fn - price
+    return untreated + prevalence * worth.benefit * sensitivity - (1 - prevalence) * worth.harm * false_positive_rate

@@ -59,5 +59,5 @@
     Inside the course:
       teaching/: "*"
     Supporting code:
-      /: api report cli display estimate validation gaussian *
+      /: api report cli display estimate validation gaussian roots *
       models/: student

@@ -18,7 +18,7 @@ from .decision import Decision
 from .strategy import TREAT_ALL, TREAT_NONE, Performance, SingleTest, Strategy, condition
 from ..display import Result, amount, chance, listing, percent
 from ..estimate import tails
-from ..threshold import narrow
+from ..roots import narrow
 from ..validation import Floats, number, positive
 
 # %% ../../nbs/choice/certainty.ipynb #77bcd67b

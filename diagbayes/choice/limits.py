@@ -15,7 +15,7 @@ from .strategy import SingleTest
 from ..costs import Costs
 from ..display import listing, percent
 from ..models.posterior import Posterior
-from ..threshold import narrow
+from ..roots import narrow
 from ..validation import Floats, probability
 
 # %% ../../nbs/choice/limits.ipynb #57282c58

@@ -17,7 +17,7 @@ from .decision import Decision
 from .sweep import Input, retune, span
 from .worlds import winners
 from ..display import Result, listing, percent
-from ..threshold import narrow
+from ..roots import narrow
 from ..validation import Floats
 
 # %% ../../nbs/choice/regions.ipynb #38c82b19

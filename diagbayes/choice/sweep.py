@@ -19,7 +19,7 @@ from .decision import Decision
 from .strategy import NoTest, Strategy
 from .worlds import share_won, winners
 from ..display import Result, amount, percent
-from ..threshold import narrow
+from ..roots import narrow
 from ..validation import Floats, number, one_of, probability
 
 # %% ../../nbs/choice/sweep.ipynb #4c0399c6

@@ -17,10 +17,10 @@ from numpy.typing import ArrayLike
 from ..display import Result, amount, listing, percent
 from .criterion import checked_utilities, optimal_cutoff
 from .joint import Joint
-from .lsc import Repeats, error_factor, least_significant_change, single
+from .lsc import Repeats, error_factor, least_significant_change
 from .scale import Scale, ScaleName, scale_named
 from ..utility import Classification, Utilities
-from ..validation import Floats, number, one_of, plain, positive, probability
+from ..validation import Floats, number, one_of, plain, positive, probability, single
 
 # %% ../../nbs/monitoring/change.ipynb #3fc3f4c6
 class Drift(NamedTuple):

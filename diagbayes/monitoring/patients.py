@@ -15,14 +15,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
-from ..display import Result, listing, percent
+from ..display import Result, counted, listing, percent, some
 from .change import SIDES, ChangeModel
 from .comparison import checked_model
-from .lsc import critical_value, single
+from .lsc import critical_value
 from .series import Series, in_blocks, visit_means
-from .visits import DAYS, Visits, counted, some
+from .visits import DAYS, Visits
 from ..utility import Utilities
-from ..validation import one_of, probability
+from ..validation import one_of, probability, single
 
 # %% ../../nbs/monitoring/patients.ipynb #b378d8e8
 def _on_model_clock(change: ChangeModel, visits: Visits, means: pd.DataFrame) -> Any:

@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..display import Result, amount
-from .lsc import ReferenceChange, Repeats, least_significant_change, reference_change_value, single
+from ..display import Result, amount, counted, some
+from .lsc import ReferenceChange, Repeats, least_significant_change, reference_change_value
 from .scale import Scale, ScaleName, scale_named
-from .visits import Visits, counted, some
-from ..validation import probability
+from .visits import Visits
+from ..validation import probability, single
 
 # %% ../../nbs/monitoring/precision.ipynb #fb4dea4a
 @dataclass(frozen=True, eq=False, repr=False)

@@ -14,16 +14,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from ..display import counted, some
 from .change import ChangeModel, Drift
 from .cohort import Cohort
 from .joint import Joint, TrueChange
-from .lsc import error_factor, single
+from .lsc import error_factor
 from .precision import PrecisionStudy
 from .scale import ScaleName, scale_named
 from .series import in_blocks, visit_means
-from .visits import Visits, counted, some
-from ..threshold import narrow
-from ..validation import Floats, positive, probability
+from .visits import Visits
+from ..roots import narrow
+from ..validation import Floats, positive, probability, single
 
 # %% ../../nbs/monitoring/uncertain.ipynb #d2877e84
 def _walk(joint: Joint, sign: int) -> Floats:

@@ -15,9 +15,8 @@ import pandas as pd
 from ..display import Result, amount
 from .change import ChangeModel
 from .comparison import blind_rules, checked_model
-from .lsc import single
 from ..utility import Utilities
-from ..validation import positive
+from ..validation import positive, single
 
 # %% ../../nbs/monitoring/waiting.ipynb #1930cf2e
 @dataclass(frozen=True, repr=False, eq=False)
