@@ -121,13 +121,9 @@ def test_a_free_useless_test_never_wins_at_any_cost():
 
 def test_a_sweep_agrees_with_deciding_again_and_wakes_a_collapsed_rule(both):
     prices = np.array([0.0, 15, 60])
-    strategies, utilities = retune(both, {"price of b": prices})
-    for price, column in zip(prices, utilities.T, strict=True):
-        again, swept = (
-            both.again(costs=both.costs.changed({"price of b": price})),
-            dict(zip(strategies, column, strict=True)),
-        )
-        assert_allclose(max(swept.values()), again.expected_utilities[again.best])
+    for price, swept in zip(prices, retune(both, {"price of b": prices}).utilities.max(axis=0), strict=True):
+        again = both.again(costs=both.costs.changed({"price of b": price}))
+        assert_allclose(swept, again.expected_utilities[again.best])
     dear = both.again(costs=both.costs.changed({"price of b": 5000}))
     assert "a then b" not in dear.strategies
     sweep = db.sweep(dear, "price of b", np.linspace(0, 300, 7))

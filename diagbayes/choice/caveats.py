@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from .strategy import TREAT_ALL, TREAT_NONE, Performance, SingleTest, Strategy, condition
+from .strategy import TREAT_ALL, TREAT_NONE, SingleTest, Strategy, condition, stake
 from ..costs import Costs
 from ..display import amount, listing
 from ..models.checks import check_fit
@@ -50,15 +50,14 @@ def misfit(posterior: Posterior, costs: Costs, chosen: Strategy) -> list[str]:
     rival = rivals[int(np.argmax(values))]
     ours = chosen if math.isnan(chosen.threshold) else SingleTest(other, chosen.name, chosen.threshold)
     loss = max(values) - ours.performance.utility(costs, prevalence)
-    perfect = Performance(1, 0).utility(costs, prevalence) - max(values[:2])
-    if loss > max(0, perfect) * (0.01 if rival.name == chosen.name else 0.001):
+    if loss > stake(costs, prevalence) * (0.01 if rival.name == chosen.name else 0.001):
         return [
             f"Warning: the model fits badly enough to change the decision. {check.summary()} The default model "
             f"assumes no shape, and expects to gain {amount(loss, costs.unit)} a patient with this instead: "
             f"{rival.advice()}"
         ]
     error = chosen.performance.utility(costs, prevalence) - ours.performance.utility(costs, prevalence)
-    if abs(error) > 0.05 * max(0, perfect):
+    if abs(error) > 0.05 * stake(costs, prevalence):
         return [
             f"Warning: the decision stands, but its figures do not. {check.summary()} The default model values the "
             f"same rule at {amount(abs(error), costs.unit)} a patient {'less' if error > 0 else 'more'}."

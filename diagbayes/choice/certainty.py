@@ -15,11 +15,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .decision import Decision
-from .strategy import TREAT_ALL, TREAT_NONE, Performance, SingleTest, Strategy, condition
+from .startup import one_amount
+from .strategy import TREAT_ALL, TREAT_NONE, SingleTest, Strategy, condition, stake
 from ..display import Result, amount, chance, listing, percent
 from ..estimate import tails
 from ..roots import narrow
-from ..validation import Floats, number, positive
+from ..validation import Floats, number
 
 # %% ../../nbs/choice/certainty.ipynb #77bcd67b
 def without_testing(decision: Decision) -> Strategy:
@@ -29,12 +30,9 @@ def without_testing(decision: Decision) -> Strategy:
 
 def utility_floor(decision: Decision) -> float:
     """The utility below which nothing bears on the decision."""
-    untested, perfect = (
-        p.utility(decision.costs, decision.prevalence)
-        for p in (without_testing(decision).performance, Performance(1, 0))
-    )
+    untested = without_testing(decision).performance.utility(decision.costs, decision.prevalence)
     peaks = [untested, *(u for name, u in decision.expected_utilities.items() if name in decision.posterior.markers)]
-    depth = max(np.ptp(peaks) * 0.6, (perfect - untested) * 0.04) or abs(untested) * 0.05 or 1
+    depth = max(np.ptp(peaks) * 0.6, stake(decision.costs, decision.prevalence) * 0.04) or abs(untested) * 0.05 or 1
     return min(peaks) - depth
 
 
@@ -105,13 +103,7 @@ class GoodThresholds(Result):
 def good_thresholds(decision: Decision, marker: str, loss: float | None = None) -> GoodThresholds:
     """The thresholds of `marker` whose expected utility is within `loss` per patient of its best."""
     posterior, costs, prevalence = decision.posterior, decision.costs, decision.prevalence
-    if loss is None:
-        stake = Performance(1, 0).utility(costs, prevalence) - without_testing(decision).performance.utility(
-            costs, prevalence
-        )
-        loss = max(0, stake) / 100
-    else:
-        positive("loss", loss)
+    loss = float(stake(costs, prevalence)) / 100 if loss is None else one_amount("loss", loss)
     best = SingleTest(posterior, marker, np.inf).retuned(costs, prevalence)
 
     def good(cuts: Floats) -> Any:
@@ -151,7 +143,7 @@ class ScoredThreshold(Result):
         return (
             f"Treating {self.strategy.rule} has sensitivity {percent(rates.sensitivity)} and specificity "
             f"{percent(1 - rates.false_positive_rate)}. It loses {amount(self.loss, unit)} per patient"
-            f"{doubt * (low != high)} against the recommendation. {self.decision.strategy.advice()}"
+            f"{doubt * (low != high)} against the recommendation, which is: {self.decision.strategy.advice()}"
         )
 
     def to_frame(self) -> pd.DataFrame:

@@ -19,12 +19,12 @@ import pandas as pd
 
 from .counting import actions
 from .decision import Decision, decide
-from .family import CombinedRule, Family, collapses, margin, stake
+from .family import CombinedRule, Family, collapses, margin
 from .joint import Joint
 from .limits import Limits
 from .rules import BothPositive, EitherPositive, GreyZone
 from .score import RiskScore
-from .strategy import Strategy
+from .strategy import Strategy, stake
 from ..costs import Costs
 from ..display import amount, chance, listing
 from ..models.posterior import Posterior

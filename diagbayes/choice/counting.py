@@ -42,12 +42,16 @@ def actions(strategy: Any, values: Mapping[str, Floats]) -> Actions:
     return strategy.actions(values)
 
 # %% ../../nbs/choice/counting.ipynb #4e7d85cf
+def _share(flags: Flags, weights: Floats | None) -> float:
+    return float(flags.mean() if weights is None or flags.all() else flags @ weights / weights.sum())
+
+
 def tally(strategy: Any, values: list[Mapping[str, Floats]], weights: list[Any]) -> Performance:
     """The performance on two weighted groups of patients, the first without the disease and the second with it."""
     done = [actions(strategy, group) for group in values]
 
     def shares(well: Flags, ill: Flags) -> tuple[float, float]:
-        return float(np.average(ill, weights=weights[1])), float(np.average(well, weights=weights[0]))
+        return _share(ill, weights[1]), _share(well, weights[0])
 
     tested = {marker: shares(done[0].tested[marker], done[1].tested[marker]) for marker in done[0].tested}
     return Performance(*shares(done[0].treated, done[1].treated), tested)

@@ -7,6 +7,8 @@ __all__ = ['SMOOTHINGS', 'COPIES', 'POINTS', 'untied', 'best_smoothing', 'Depend
 
 # %% ../../nbs/choice/dependence.ipynb #d3cdb292
 from dataclasses import dataclass
+from functools import cache
+from itertools import permutations
 from typing import Self
 
 import numpy as np
@@ -45,13 +47,15 @@ def best_smoothing(scores: Floats, copies: Floats) -> float:
     variance, axes = np.linalg.eigh(np.cov(scores, aweights=copies, bias=True))
     white = (axes[:, variance > 1e-4] / np.sqrt(variance[variance > 1e-4])).T @ scores
     tested = np.arange(0, len(copies), 1 + len(copies) // 384)
-    products, squares = white[:, tested].T @ white, (white**2).sum(axis=0)
-    others = np.where(tested[:, None] == np.arange(len(copies)), 0, copies)
-    others /= others.sum(axis=1, keepdims=True)
+    squares, others = (white**2).sum(axis=0), copies.sum() - copies[tested]
+    left, right = (np.vstack([white, *rows], dtype="f") for rows in permutations([squares, np.ones(len(copies))]))
     fits = []
     for h in SMOOTHINGS:
-        distances = squares[tested, None] - 2 * np.sqrt(1 - h**2) * products + (1 - h**2) * squares
-        density = (others * np.exp(-distances / (2 * h**2))).sum(axis=1) / h ** len(white)
+        factors = np.r_[[2 * np.sqrt(1 - h**2)] * len(white), -1, h**2 - 1] / (2 * h**2)
+        kernel = (left[:, tested].T * factors).astype("f") @ right  # minus half the squared distance, in units of h
+        np.exp(np.maximum(kernel, -80, out=kernel), out=kernel)
+        kernel[np.arange(len(tested)), tested] = 0
+        density = kernel @ copies.astype("f") / others / h ** len(white)
         fits.append(copies[tested] @ np.logaddexp(np.log(density + 1e-300), -4 - squares[tested] / 2))
     return float(SMOOTHINGS[np.argmax(np.array(fits) - 2 * copies.mean() * (SMOOTHINGS < 1))])
 
@@ -61,13 +65,24 @@ COPIES, POINTS = 2**13, 2**15
 
 def _copies(values: Floats, weights: Floats | None) -> NDArray[np.intp]:
     weights = np.ones(values.shape[1]) if weights is None else weights
-    order = np.lexsort([weights, *values[::-1]])
+    rows = [(row - row.min()) / (np.ptp(row) or 1) for row in (*values, weights)]
+    order = np.argsort(sum(row / np.pi**place for place, row in enumerate(rows)))
     return order[np.searchsorted(np.cumsum(weights[order]), (np.arange(COPIES) + 0.5) / COPIES * weights.sum())]
 
 
 def _block(values: Floats) -> Floats:
-    ordered = np.sort(values)
-    return np.array([np.searchsorted(ordered, values, side) for side in ("left", "right")]) / len(values)
+    _, place, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - [counts, 0 * counts])[:, place] / len(values)
+
+
+@cache
+def _noise(markers: int) -> tuple[Floats, Floats, NDArray[np.intp]]:
+    """Evenly spread independent normals, their shares, and the copy of a patient that each is put around."""
+    from scipy.stats import qmc
+
+    uniform, widening = qmc.Sobol(markers + 1, seed=0).random(POINTS).T, 1 + 1 / markers
+    noise = special.ndtri(uniform[:-1].clip(1e-12)) * widening
+    return noise, special.softmax((noise**2).sum(axis=0) * (widening**-2 - 1) / 2), (uniform[-1] * COPIES).astype(int)
 
 # %% ../../nbs/choice/dependence.ipynb #6e4736b1
 @dataclass(frozen=True, eq=False)
@@ -91,16 +106,11 @@ class Dependence:
         smoothing *= (1 if smoothing == 1 else 0.4) * (len(some) / len(first)) ** 0.25
         return cls(as_correlation(np.cov(scores)), smoothing, scores)
 
-    def points(self, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    def points(self) -> tuple[Floats, Floats]:
         """Evenly spread normal scores of shape (markers, points), and their shares of the outcome."""
-        from scipy.stats import qmc
-
-        markers, widening = len(self.correlation), 1 + 1 / len(self.correlation)
-        uniform = qmc.Sobol(markers + 1, seed=rng).random(POINTS).T
-        noise = special.ndtri(uniform[:-1].clip(1e-12)) * widening
-        shares = special.softmax((noise**2).sum(axis=0) * (widening**-2 - 1) / 2)
+        noise, shares, copy = _noise(len(self.correlation))
         variance, axes = np.linalg.eigh(self.correlation)
         scores = self.smoothing * (axes * np.sqrt(np.where(variance > 1e-9, variance, 0)))[:, ::-1] @ noise
         if self.scores is not None:
-            scores += np.sqrt(1 - self.smoothing**2) * self.scores[:, (uniform[-1] * COPIES).astype(int)]
+            scores += np.sqrt(1 - self.smoothing**2) * self.scores.take(copy, axis=1)
         return scores, shares

@@ -15,7 +15,6 @@ from numpy.typing import ArrayLike
 
 from .decision import Decision
 from .sweep import Input, retune, span
-from .worlds import winners
 from ..display import Result, listing, percent
 from ..roots import narrow
 from ..validation import Floats
@@ -62,8 +61,8 @@ def winner_map(
     if x == y or ("disease" in (x, y) and {x, y} & {"money", "qalys", "willingness_to_pay"}):
         raise ValueError(f"x is {x!r} and y is {y!r}. Choose two inputs that can move separately.")
     (across, xs), (up, ys) = span(decision, x, x_values, 61), span(decision, y, y_values, 61)
-    strategies, utilities = retune(decision, {x: xs, y: ys[:, None]})
-    names = np.array([strategy.name for strategy in strategies])[winners(utilities)]
+    table = retune(decision, {x: xs, y: ys[:, None]})
+    names = np.array(table.names)[table.winners]
     return WinnerMap(decision, across, up, pd.DataFrame(names, pd.Index(ys, name="y"), pd.Index(xs, name="x")))
 
 # %% ../../nbs/choice/regions.ipynb #b1425abc
@@ -73,9 +72,9 @@ def highest_price(decision: Decision, marker: str) -> float:
     utilities = decision.costs.utilities
 
     def bought(prices: Floats) -> Any:
-        strategies, values = retune(decision, {f"price of {marker}": prices})
-        used = [np.broadcast_to(sum(s.performance.tested.get(marker, (0, 0))) > 0, prices.shape) for s in strategies]
-        return np.take_along_axis(np.array(used), winners(values)[None], axis=0)[0]
+        table = retune(decision, {f"price of {marker}": prices})
+        used = [np.full(prices.shape, sum(s.performance.tested.get(marker, (0, 0))) > 0) for s in table.strategies]
+        return np.take_along_axis(np.array(used), table.winners[None], axis=0)[0]
 
     dearest = 2 * (abs(utilities.benefit) + utilities.harm + sum(decision.costs.expected.tests.values())) + 1e-300
     free, at_any_price = bought(np.array([0, dearest]))

@@ -16,7 +16,6 @@ from numpy.typing import ArrayLike
 
 from .decision import Decision
 from .sweep import Input, Switch, inputs, retune, span, switches
-from .worlds import winners
 from ..display import Result, listing
 from ..validation import Floats, one_of
 
@@ -24,30 +23,25 @@ from ..validation import Floats, one_of
 def _believable(decision: Decision, moved: Input, given: ArrayLike | None) -> tuple[Floats, str]:
     if given is not None:
         return span(decision, moved.name, given, 2)[1][[0, -1]], "as given"
-    worlds = decision.worlds
-    draws = {
-        "prevalence": decision.posterior.prevalence_draws,
-        "disease": worlds.costs.disease_total,
-        **worlds.costs.inputs,
-    }
+    costs = decision.worlds.costs
+    draws = {"prevalence": decision.posterior.prevalence_draws, "disease": costs.disease_total, **costs.inputs}
     if np.ptp(draws[moved.name]) > 0:
         return moved.possible(np.quantile(draws[moved.name], [0.05, 0.95])), "90% interval"
     return moved.possible(moved.value * np.array([0.75, 1.25])), "±25%"
 
 
 def _margins(decision: Decision, name: str, values: Floats) -> Floats:
-    strategies, utilities = retune(decision, {name: values})
-    ours = [strategy.name for strategy in strategies].index(decision.best)
-    return utilities[ours] - np.delete(utilities, ours, axis=0).max(axis=0) if len(utilities) > 1 else 0 * values
+    table = retune(decision, {name: values})
+    ours = table.names.index(decision.best)
+    rivals = np.delete(table.utilities, ours, axis=0)
+    return table.utilities[ours] - rivals.max(axis=0) if len(rivals) else 0 * values
 
 
 def _tipping_points(decision: Decision, moved: Input) -> tuple[Switch | None, Switch | None]:
-    reach = (
-        max(moved.value, decision.gain / 10 if moved.name.startswith("price of") else 0) or decision.costs.disease_total
-    )
+    reach = max(moved.value, decision.gain / 10 * moved.name.startswith("price of")) or decision.costs.disease_total
     values = np.unique(moved.possible(np.r_[0, moved.value, reach * np.geomspace(0.01, 100, 80)]))
-    strategies, utilities = retune(decision, {moved.name: values})
-    lost = np.flatnonzero(np.array([s.name for s in strategies])[winners(utilities)] != decision.best)
+    table = retune(decision, {moved.name: values})
+    lost = np.flatnonzero(table.winners != table.names.index(decision.best))
     lower, higher = lost[values[lost] < moved.value], lost[values[lost] > moved.value]
     below = switches(decision, moved.name, values[lower[-1] :][:2]) if lower.size else []
     above = switches(decision, moved.name, values[higher[0] - 1 :][:2]) if higher.size else []
@@ -69,12 +63,9 @@ class Robustness(Result):
             name: (self.inputs[name].value, *ends, basis, *_margins(self.decision, name, ends))
             for name, (ends, basis) in self.ranges.items()
         }
-        frame = pd.DataFrame.from_dict(
-            rows, "index", columns=["value", "low", "high", "basis", "margin_at_low", "margin_at_high"]
-        )
-        widths = np.ptp(
-            np.c_[frame.margin_at_low, frame.margin_at_high, np.full(len(frame), self.decision.gain)], axis=1
-        )
+        columns = ["value", "low", "high", "basis", "margin_at_low", "margin_at_high"]
+        frame = pd.DataFrame.from_dict(rows, "index", columns=columns)
+        widths = np.ptp(frame[columns[-2:]].assign(today=self.decision.gain).to_numpy(), axis=1)
         return frame.iloc[np.argsort(-widths, kind="stable")].rename_axis("input")
 
     @cached_property
@@ -84,10 +75,8 @@ class Robustness(Result):
 
     def to_frame(self) -> pd.DataFrame:
         """The margins, and the span over which the decision holds; an infinite end means that nothing tips it."""
-        spans = [
-            (low.value if low else -np.inf, high.value if high else np.inf)
-            for low, high in self.tipping_points.values()
-        ]
+        points = self.tipping_points.values()
+        spans = [(low.value if low else -np.inf, high.value if high else np.inf) for low, high in points]
         return self.margins.join(pd.DataFrame(spans, self.margins.index, ["holds_from", "holds_to"]))
 
     def table(self) -> pd.DataFrame:
@@ -103,23 +92,15 @@ class Robustness(Result):
         return pd.DataFrame.from_dict(rows, orient="index")
 
     def summary(self) -> str:
-        fragile = [
-            self.inputs[name].label
-            for name, row in self.margins.iterrows()
-            if min(row.margin_at_low, row.margin_at_high) < 0
-        ]
-        verdict = (
-            f"could change with a believable {listing(fragile, 'or')}"
-            if fragile
-            else "holds over the believable range of each input alone"
-        )
-        return f"The best strategy, {self.decision.best}, {verdict}."
+        tipped = self.margins.query("margin_at_low < 0 or margin_at_high < 0").index
+        if fragile := listing((self.inputs[name].label for name in tipped), "or"):
+            return f"The best strategy, {self.decision.best}, could change with a believable {fragile}."
+        return f"The best strategy, {self.decision.best}, holds over the believable range of each input alone."
 
     def notes(self) -> list[str]:
-        return [
-            "Inputs move one at a time, up to a hundredfold, with thresholds re-chosen.",
-            *self.decision.posterior.notes(),
-        ]
+        how = "Inputs move one at a time, up to a hundredfold, with thresholds re-chosen."
+        omitted = "Doubt about the tests' accuracy is not among them: the decision's chance of being best counts that."
+        return [f"{how} {omitted}", *self.decision.posterior.notes()]
 
 # %% ../../nbs/choice/robustness.ipynb #c7fa1d32
 def what_would_change(decision: Decision, ranges: Mapping[str, ArrayLike] | None = None) -> Robustness:

@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize
 
 from .counting import Actions
 from .family import CombinedRule, Family
@@ -73,7 +73,7 @@ def _climbed(start: Floats, z: Floats, earnings: Floats) -> Floats:
     def loss(line: Floats) -> tuple[float, Floats]:
         size = np.linalg.norm(line[1:]) or 1.0
         along = line[1:] @ z / size
-        treated = special.expit(15 * (along - line[0]))
+        treated = (1 + np.tanh(7.5 * (along - line[0]))) / 2
         pull = 15 * earnings * treated * (1 - treated)
         return -earnings @ treated, np.r_[pull.sum(), (pull @ along * line[1:] / size - z @ pull) / size]
 
@@ -141,8 +141,9 @@ class RiskScore(CombinedRule):
         """Each fitted score at every threshold, in steps of 0.01."""
         terms = tuple(_term(joint, marker) for marker in markers)
         scores, rows = [cls(joint, markers, terms, weights) for weights in _weights(joint, terms)], []
+        each = np.array([[term.of(cloud.values) for term in terms] for cloud in joint.clouds])
         for at, score in enumerate(scores):
-            ticks = np.floor(np.round(100 * np.array([score.score(cloud.values) for cloud in joint.clouds]), 6))
+            ticks = np.floor(100 * np.array(score.weights) @ each + 5e-8)
             lowest = np.median(ticks[:, :512], axis=1).mean() // 1 - 3000
             steps = (ticks - lowest).clip(0, 6000).astype(int)
             mass = np.array([np.bincount(s, cloud.shares, 6001) for s, cloud in zip(steps, joint.clouds, strict=True)])

@@ -6,17 +6,18 @@
 __all__ = ['Input', 'inputs', 'Retuned', 'retune', 'Switch', 'switches', 'Sweep', 'span', 'sweep']
 
 # %% ../../nbs/choice/sweep.ipynb #20e1f405
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .decision import Decision
-from .strategy import NoTest, Strategy
+from .strategy import NoTest, SingleTest, Strategy, simplest_first
 from .worlds import share_won, winners
 from ..display import Result, amount, percent
 from ..roots import narrow
@@ -60,25 +61,43 @@ def inputs(decision: Decision) -> dict[str, Input]:
     return {name: Input(name, float(value), costs.unit) for name, value in values.items() if name not in unused}
 
 # %% ../../nbs/choice/sweep.ipynb #6dda0dd9
-class Retuned(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Retuned:
     """The strategies re-optimised at an array of input values, and their utilities, a strategy to a row."""
 
     strategies: list[Strategy]
     utilities: Floats
 
+    @property
+    def names(self) -> list[str]:
+        """The strategies' names."""
+        return [strategy.name for strategy in self.strategies]
 
-def retune(decision: Decision, changes: Mapping[str, Floats]) -> Retuned:
-    """Every strategy at its best when the named inputs take these values, which broadcast together."""
+    @cached_property
+    def winners(self) -> NDArray[np.intp]:
+        """The row of the best strategy at each value."""
+        return winners(self.utilities)
+
+    @property
+    def gains(self) -> Floats:
+        """The utilities less that of the better way of not testing or, if limits forbid both, of the first strategy."""
+        untested = sum(isinstance(strategy, NoTest) for strategy in self.strategies)
+        return self.utilities - self.utilities[: max(1, untested)].max(axis=0)
+
+
+def retune(decision: Decision, changes: Mapping[str, Floats], among: Sequence[Strategy] = ()) -> Retuned:
+    """Every strategy, or those `among`, at its best when the named inputs take these values, which broadcast."""
     prevalence = changes.get("prevalence", decision.prevalence)
     costs = decision.costs.expected.changed({name: x for name, x in changes.items() if name != "prevalence"})
-    simplest_first = sorted(
-        decision.contenders, key=lambda s: (len(s.performance.tested), not isinstance(s, NoTest) or s.treats)
-    )
-    strategies = [strategy.retuned(costs, prevalence) for strategy in simplest_first]
-    shape = np.broadcast_shapes(*(np.shape(x) for x in changes.values()))
-    return Retuned(
-        strategies, np.array([np.broadcast_to(s.performance.utility(costs, prevalence), shape) for s in strategies])
-    )
+    only_prices = all(name.startswith("price of ") for name in changes)
+    strategies = [
+        strategy if only_prices and isinstance(strategy, SingleTest) else strategy.retuned(costs, prevalence)
+        for strategy in simplest_first(among or decision.contenders)
+    ]
+    utilities = np.empty((len(strategies), *np.broadcast_shapes(*map(np.shape, changes.values()))))
+    for row, strategy in enumerate(strategies):
+        utilities[row] = strategy.performance.utility(costs, prevalence)
+    return Retuned(strategies, utilities)
 
 # %% ../../nbs/choice/sweep.ipynb #178376da
 class Switch(NamedTuple):
@@ -89,23 +108,30 @@ class Switch(NamedTuple):
     above: str
 
 
-def switches(decision: Decision, name: str, values: Floats) -> list[Switch]:
-    """Every change of winner as the input `name` runs through the ascending `values`."""
-    listed = retune(decision, {name: values})
-    names, best, found = [s.name for s in listed.strategies], winners(listed.utilities), []
+def _within(decision: Decision, name: str, low: float, high: float) -> list[Switch]:
+    """Every change of winner between two values at which the winners differ."""
+    utilities = retune(decision, {name: np.linspace(low, high, 33)}).utilities
+    behind = utilities.max(axis=0) - utilities
+    near = behind.min(axis=1) <= np.abs(np.diff(behind)).max(axis=1) + 1e-12 * np.abs(utilities).max()
+    close = list(compress(simplest_first(decision.contenders), near))
 
     def winner(at: ArrayLike) -> Any:
-        return winners(retune(decision, {name: np.asarray(at)}).utilities)
+        return retune(decision, {name: np.asarray(at)}, close).winners
 
-    for at in np.flatnonzero(np.diff(best)):
-        start, end, current = values[at], values[at + 1], best[at]
-        while current != best[at + 1] and start < end:
-            edge = narrow(lambda x, holder=current: winner(x) == holder, np.array([start]), np.array([end]), 31)[0]
-            start = min(end, edge + 1e-7 * (values[at + 1] - values[at]))
-            if (following := winner(start)) != current:
-                found.append(Switch(float(edge), names[current], names[following]))
-            current = following
+    (current, last), start, found = winner([low, high]), low, []
+    while current != last and start < high:
+        edge = narrow(lambda x, holder=current: winner(x) == holder, np.array([start]), np.array([high]), 31)[0]
+        start = min(high, edge + 1e-7 * (high - low))
+        if (following := winner(start)) != current:
+            found.append(Switch(float(edge), close[current].name, close[following].name))
+        current = following
     return found
+
+
+def switches(decision: Decision, name: str, values: Floats) -> list[Switch]:
+    """Every change of winner as the input `name` runs through the ascending `values`."""
+    changes = np.flatnonzero(np.diff(retune(decision, {name: values}).winners))
+    return [switch for at in changes for switch in _within(decision, name, values[at], values[at + 1])]
 
 # %% ../../nbs/choice/sweep.ipynb #51ac148a
 @dataclass(frozen=True, repr=False, eq=False)
@@ -127,15 +153,14 @@ class Sweep(Result):
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each value and strategy: its threshold, its utility, and its gain over not testing."""
-        strategies, utilities = self._retuned
-        untested = max(1, sum(isinstance(s, NoTest) for s in strategies))
+        table = self._retuned
         columns = {
-            "value": np.tile(self.values, len(strategies)),
-            "strategy": np.repeat([s.name for s in strategies], len(self.values)),
-            "threshold": np.ravel([np.broadcast_to(s.threshold, self.values.shape) for s in strategies]),
-            "expected_utility": utilities.ravel(),
-            "gain": (utilities - utilities[:untested].max(axis=0)).ravel(),
-            "best": np.equal.outer(np.arange(len(strategies)), winners(utilities)).ravel(),
+            "value": np.tile(self.values, len(table.names)),
+            "strategy": np.repeat(table.names, len(self.values)),
+            "threshold": np.ravel([np.broadcast_to(s.threshold, self.values.shape) for s in table.strategies]),
+            "expected_utility": table.utilities.ravel(),
+            "gain": table.gains.ravel(),
+            "best": np.equal.outer(np.arange(len(table.names)), table.winners).ravel(),
         }
         return pd.DataFrame(columns)
 
@@ -146,7 +171,7 @@ class Sweep(Result):
 
     def table(self) -> pd.DataFrame:
         ends = [self.input.text(x) for x in (self.values[0], *(s.value for s in self.switches), self.values[-1])]
-        first = self._retuned.strategies[winners(self._retuned.utilities)[0]].name
+        first = self._retuned.names[self._retuned.winners[0]]
         return pd.DataFrame({"from": ends[:-1], "to": ends[1:]}, [first, *(s.above for s in self.switches)])
 
     def summary(self) -> str:
