@@ -7,7 +7,6 @@ __all__ = ['main']
 
 # %% ../nbs/cli.ipynb #5c8a563c
 import argparse
-import codecs
 import json
 import math
 import os
@@ -192,25 +191,6 @@ def _as_json(decision: Decision, groups: Subgroups | None) -> str:
     return json.dumps(result, indent=2, allow_nan=False)
 
 # %% ../nbs/cli.ipynb #86de0224
-_ASCII = {
-    "≤": "<=",
-    "≥": ">=",
-    "−": "-",
-    "–": "-",
-    "∞": "inf",
-    "…": "...",
-    "×": "x",
-    "’": "'",
-    "€": "EUR ",
-    "£": "GBP ",
-}
-
-
-def _spell_out(error: Any) -> tuple[str, int]:
-    signs = error.object[error.start : error.end]
-    return "".join(_ASCII.get(sign) or sign.encode("ascii", "backslashreplace").decode() for sign in signs), error.end
-
-
 def _reworded(message: str) -> str:
     message = re.sub(r"db\.Beta\(([\d.]+), ([\d.]+)\)", r"beta:\1,\2", message)
     return re.sub(
@@ -238,10 +218,9 @@ def _run(given: dict[str, Any]) -> None:
 # %% ../nbs/cli.ipynb #923f862c
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the `diagbayes` command, and return its exit status."""
-    codecs.register_error("diagbayes.spell_out", _spell_out)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="diagbayes.spell_out")
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         _run(vars(_parser().parse_args(arguments)))
     except BrokenPipeError:

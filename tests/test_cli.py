@@ -125,8 +125,8 @@ def test_version(run):
     assert run("--version")[1].startswith("diagbayes 0.")
 
 
-def test_an_ascii_terminal_still_shows_the_rule():
+def test_output_is_utf8_whatever_the_locale():
     code = "from diagbayes.cli import main; raise SystemExit(main())"
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}
     out = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, check=True).stdout
-    assert b"neck <= 0.498" in out and b"-$7,332" in out
+    assert "neck ≤ 0.498" in out.decode() and "−$7,332" in out.decode()

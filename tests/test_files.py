@@ -1,7 +1,9 @@
 """Files as people save them give the clean file's values, or an error that names the cell."""
 
 import io
+import zipfile
 from datetime import date
+from itertools import combinations
 
 import numpy as np
 import openpyxl
@@ -12,6 +14,7 @@ from numpy.testing import assert_equal
 
 import diagbayes as db
 from diagbayes.study import files
+from diagbayes.study.cells import BadCell, read_numbers
 from diagbayes.study.files import Upload, sheet_names
 from diagbayes.study.table import read_table
 
@@ -54,6 +57,7 @@ SAME = {
     "empty rows and columns": ",,,\n,ill,,größe\n,yes,,1234.5\n,,,\n,no,,0.25\n\n,no,,\n,yes,,-3\n  \n",
     "case and padding": ' ILL , Größe\nYes , 1234.5\n no, "0.25"\nNO, \n YES, -3\n',
     "decomposed accent": CLEAN.replace("ö", "o\u0308"),
+    "enclosing quotes": CLEAN.replace(",größe", ', "größe"'),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "short row": CLEAN.replace("no,\n", "no\n"),
     "total": CLEAN + "Total,1231.75\n",
@@ -67,9 +71,18 @@ def test_untidy_text_gives_the_clean_values(form):
     assert_clean(table_of(SAME[form], ["ill", "größe"]))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le"])
-def test_encodings(encoding):
-    assert table_of(CLEAN, encoded=encoding).columns == ["ill", "größe"]
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+@pytest.mark.parametrize("word", ["größe", "µg/L", "≥5", "Ж", "年龄", "£", "plain"])
+def test_encodings(encoding, word):
+    word = word.encode(encoding, "replace").decode(encoding)
+    for rows in (1, 2, 300):
+        assert table_of(f"{word},ill\n" + "1.5,no\n" * rows, encoded=encoding).columns == [word, "ill"]
+        assert table_of("x,ill\n" + "1,no\n" * rows + f"2,{word}", encoded=encoding).column("ill").iloc[-1] == word
+
+
+def test_a_header_keeps_its_own_quotation_marks():
+    headers = ['Test "A"', 'height"', '"A" or "B"']
+    assert read_table(workbook(data=[headers, [1, 2, 3]])).columns == headers
 
 
 def test_a_stated_encoding():
@@ -146,10 +159,15 @@ def test_a_number_that_excel_made_a_date_is_refused_with_its_row():
         ("id\tx\n1\t987\n2\t1.234\n", "row 3, column 'x' holds '1.234'.*decimal="),
         ("id,x\n1,5\n2,haemolysed\n", "row 3, column 'x' holds 'haemolysed'.*missing="),
         ("id,x\n1,5\n2,10²\n", "row 3, column 'x' holds '10²'"),
-        ("id,x\n1,5\n2,inf\n", "row 3, column 'x' holds 'inf'.*infinite"),
+        ("id,x\n1,5\n2,inf\n", "row 3, column 'x' holds 'inf'.*not a number"),
+        ("id,x\n1,5\n2,1e999\n", "row 3, column 'x' holds '1e999'.*infinite"),
         ("id,x\n1,5\n2,6\n3,7,5\n", "row 4 has more cells than the header"),
         ("id,x,age\n1,5,60\n2,6,61\n3,7,5,\n4,8,63\n", "row 4 has more cells than the header"),
         ('x,note\n1,"tall\n2,\n3,short"\n4,\n', "row 2, a quotation mark"),
+        ("id,x,age\n1,5,60\n2,61\n3,7,62\n", "row 3 has fewer cells than the header"),
+        ("id,x,age,\n1,5,60,\n2,61,\n3,7,62,\n", "row 3 has fewer cells than the header"),
+        ("id,x,age\n1,5,\n2,6\n3,7\n4,8\n", "row 3 has fewer cells than the header"),
+        ("bmi,x\n" + "23.5,8.8\n" * 300 + "2.069.049.454,88.071\n", "row 302, column 'x'.*row 302, column 'bmi'"),
         ("x,x\n1,2\n", "2 columns are called 'x'"),
         ("id,x\n", "no rows of data"),
         ("", "empty"),
@@ -158,6 +176,74 @@ def test_a_number_that_excel_made_a_date_is_refused_with_its_row():
 def test_what_cannot_be_read_is_refused(text, message):
     with pytest.raises(ValueError, match=message):
         table_of(text, ["x"]).numbers("x")
+
+
+def test_a_file_that_leaves_off_empty_cells_is_read_with_a_note():
+    table = table_of("id,x,comment\n1,5\n2,6,late\n3,7\n4,8\n", ["x"])
+    assert_equal(table.numbers("x").values, [5, 6, 7, 8])
+    assert table.notes[0].startswith("3 rows stop before the last column")
+
+
+def merged(rows, *ranges):
+    book, content = openpyxl.load_workbook(io.BytesIO(workbook(data=rows).content)), io.BytesIO()
+    for cells in ranges:
+        book.active.merge_cells(cells)
+    book.save(content)
+    return Upload("book.xlsx", content.getvalue())
+
+
+@pytest.mark.filterwarnings("error")
+def test_merged_labels_belong_to_every_row_beside_them():
+    rows = [["Title"], ["ill", "site", "Markers"], [None, None, "x"], ["yes", "A", 5], [None, None, 6], []]
+    rows += [[None, None, 7], ["no", None, 1], [None, "B", 2], [None, None, 3]]
+    file = merged(rows, "A1:C1", "A2:A3", "B2:B3", "A4:A7", "A8:A14", "B4:B8", "B9:B10", "F4:F5", "A20:A21")
+    study = db.Study(file, outcome="ill", positive="yes", markers={"x": "high"}, subgroup="site")
+    assert_equal([study.diseased, study.values["x"]], [[1, 1, 1, 0, 0, 0], [5, 6, 7, 1, 2, 3]])
+    assert study.groups.codes.tolist() == [0, 0, 0, 0, 1, 1] and study.notes() == []
+
+
+def test_a_patient_written_over_two_rows_never_counts_twice():
+    rows, ranges = [["ill", "x", "drug"], ["yes", 5, "a"], [], ["no", 2, "b"]], ["A2:A3", "B2:B3"]
+    assert_equal(read_table(merged(rows, *ranges)).numbers("x").values, [5, 2])
+    rows[2] = [None, None, "c"]
+    with pytest.raises(ValueError, match=r"row 3, column 'x' .* merged with the cell above"):
+        read_table(merged(rows, *ranges)).numbers("x")
+
+
+def test_libreoffice_files_are_read_unless_rows_are_merged():
+    def ods(span):
+        cell = '<table:table-cell office:value-type="string" table:number-rows-spanned="{}">'
+        cell += "<text:p>{}</text:p></table:table-cell>"
+        rows = "".join(f"<table:table-row>{cell.format(*row)}</table:table-row>" for row in [(1, "x"), (span, "2.5")])
+        with zipfile.ZipFile(content := io.BytesIO(), "w") as file:
+            file.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+            file.writestr("META-INF/manifest.xml", "<manifest/>")
+            file.writestr("content.xml", f'<table:table table:name="data">{rows}</table:table>')
+        return Upload("book.ods", content.getvalue())
+
+    assert read_table(ods(1)).numbers("x").values.tolist() == [2.5]
+    with pytest.raises(ValueError, match="merged over several rows"):
+        read_table(ods(12))
+
+
+@pytest.mark.parametrize("habit", ".,")
+def test_plain_cells_are_converted_as_they_would_be_one_by_one(habit):
+    forms = "5 1.5 1,5 1.234 1,234 <0.6 <0,6 >1.234 1,234.5 1.234,5 1.234.567 n/a x"
+    for cells in combinations(forms.split(), 3):
+        readings = []
+        for dtype in ("string", "category"):
+            try:
+                readings.append(tuple(read_numbers(pd.Series(cells, dtype=dtype), habit=habit)))
+            except BadCell:
+                readings.append(None)
+        assert_equal(*readings, err_msg=str(cells))
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_timestamps_are_the_dates_that_their_text_would_be(zone):
+    stamps = pd.Series(pd.to_datetime(["2024-03-01 02:00", None])).dt.tz_localize(zone)
+    table = read_table({"stamp": stamps, "text": stamps.astype(str)})
+    assert_equal(table.dates("stamp"), table.dates("text"))
 
 
 def test_only_true_summaries_are_set_aside():
@@ -173,6 +259,16 @@ def test_a_stated_decimal_mark_settles_it():
 
 def test_identity_numbers_are_not_damage():
     assert table_of("id,x\n12.345.678,1.234\n9.876.543,2.5\n").numbers("x").values[0] == 1.234
+
+
+@pytest.mark.parametrize("dtype", [object, "category", "string"])
+def test_damage_is_found_in_any_row_of_an_unused_column(dtype):
+    bmi = pd.Series([None, "23.5"] * 300 + ["2.069.049.454"], dtype=dtype)
+    frame = pd.DataFrame({"bmi": bmi, "x": 88.071, "lists": [[1]] * 601})
+    for rows in (frame, frame[::-1]):
+        with pytest.raises(ValueError, match="cannot be trusted, because row 600, column 'bmi'"):
+            read_table(rows).numbers("x")
+    assert read_table(frame[:600]).numbers("x").values[0] == 88.071
 
 
 def test_damage_is_seen_after_pandas_has_read_the_file():

@@ -10,8 +10,9 @@ import csv
 import io
 import os
 import re
+import zipfile
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -79,6 +80,8 @@ class Grid(NamedTuple):
     separator: str | None = None
     #: In a text file, how many cells each row has.
     lengths: Any = None
+    #: In a worksheet, the row numbers and the column of each cell that is merged with those below it.
+    merged: Sequence[tuple[range, int]] = ()
     value_labels: Mapping[str, Mapping[Any, str]] | None = None
 
 
@@ -136,8 +139,9 @@ def _split_rows(text: str, separator: str, width: int) -> Grid:
 def _text_grid(file: Upload, encoding: str | None) -> Grid:
     from charset_normalizer import from_bytes
 
-    encodings = [encoding] if encoding else ["utf_8", "utf_16", "utf_16_le", "cp1252"]
-    decoded = from_bytes(file.content, cp_isolation=encodings, threshold=np.inf).best()
+    # Judging one character is as good as judging none, so the first of these that fits every byte is taken.
+    encodings = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
+    decoded = from_bytes(file.content, steps=1, chunk_size=1, threshold=np.inf, cp_isolation=encodings).best()
     if decoded is None:
         raise ValueError(f"{file.name} is not {' or '.join(encodings)} text. Save it as UTF-8, or give its encoding=.")
     text = str(decoded).rstrip("\r\n") + "\n"
@@ -169,19 +173,29 @@ def sheet_names(source: Any) -> list[str]:
     return _workbook(file).sheet_names
 
 
+def _check_unmerged(file: Upload) -> None:
+    with _opening(file):
+        content = zipfile.ZipFile(io.BytesIO(file.content)).read("content.xml")
+    if re.search(rb'number-rows-spanned="(?!1")', content):
+        raise ValueError(f"{file.name} has cells merged over several rows. Save it as .xlsx, or unmerge and fill them.")
+
+# %% ../../nbs/study/files.ipynb #dec8c37b
 def _sheet_grids(file: Upload, sheet: str | int | None) -> Iterator[Grid]:
     book = _workbook(file)
     names = book.sheet_names
-    if sheet is not None:
+    if isinstance(sheet, int) and 0 <= sheet < len(names):
+        names = [names[sheet]]
+    elif sheet is not None:
         known = {str(place): name for place, name in enumerate(names)} | {n.strip().casefold(): n for n in names}
-        by_place = isinstance(sheet, int) and 0 <= sheet < len(names)
-        names = [
-            names[sheet] if by_place else known.get(str(sheet).strip().casefold()) or one_of("sheet", sheet, names)
-        ]
+        names = [known.get(str(sheet).strip().casefold()) or one_of("sheet", sheet, names)]
+    if not (lists_merges := file.suffix != ".ods"):
+        _check_unmerged(file)
     for name in names:
         with _opening(file):
-            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-        yield Grid(pd.DataFrame(rows, index=range(1, len(rows) + 1), dtype=object), sheet=name)
+            page = book.get_sheet_by_name(name, load_merged_cells=lists_merges)
+            rows, merges = page.to_python(skip_empty_area=False), page.merged_cell_ranges if lists_merges else []
+        merged = [(range(top + 1, bottom + 2), left) for (top, left), (bottom, _) in merges if bottom > top]
+        yield Grid(pd.DataFrame(rows, index=range(1, len(rows) + 1), dtype=object), sheet=name, merged=merged)
 
 # %% ../../nbs/study/files.ipynb #f5cf7573
 def _record_grid(file: Upload) -> Grid:

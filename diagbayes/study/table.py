@@ -37,16 +37,18 @@ def _place(name: Any, headers: list[Any]) -> int:
     return places[0]
 
 # %% ../../nbs/study/table.ipynb #44c98997
-_SEVERAL_POINTS = re.compile(r"\s*-?[1-9]\d{0,2}(?:\.\d{3}){2,}\s*")
-
-
-def _mangled(column: list[Any]) -> int | None:
+def _mangled(column: pd.Series) -> int | None:
     """The position of the first cell that shows a spreadsheet's damage, if there is one."""
-    texts = [cell for cell in column if isinstance(cell, str) and "." in cell]
-    first = next(filter(_SEVERAL_POINTS.fullmatch, texts), None)
-    if first is None or len({text.count(".") for text in texts if cells.is_number(text)}) < 2:
+    texts = column
+    if not isinstance(column.dtype, pd.StringDtype):
+        found = column.cat.categories if column.dtype == "category" else column
+        texts = pd.Series([cell for cell in found.tolist() if isinstance(cell, str)], dtype="string[pyarrow]")
+    long = texts[texts.str.len() >= len("1.000.000")]
+    several = long[long.str.fullmatch(r" *-?[1-9][0-9]{0,2}(?:\.[0-9]{3}){2,} *")]
+    if several.empty or texts[texts.str.fullmatch(r" *-?[0-9]*(?:\.[0-9]+)+ *")].str.count(r"\.").nunique() < 2:
         return None
-    return next(position for position, cell in enumerate(column) if cell is first)
+    rows = np.flatnonzero(column.isin(several))
+    return int(rows[0]) if rows.size else None
 
 
 def _three_decimals(values: NDArray[np.float64]) -> NDArray[np.bool_]:
@@ -99,13 +101,10 @@ class Cells:
         return replace(self, frame=self.frame.iloc[rows])
 
     @cached_property
-    def _text(self) -> dict[Any, list[Any]]:
-        """The first cells of each column that is not already numeric."""
-        places = [place for place, dtype in enumerate(self.frame.dtypes.tolist()) if dtype.kind == "O"]
-        return {
-            self.columns[place]: self.frame.iloc[:, place].array[:200].to_numpy(dtype=object).tolist()
-            for place in places
-        }
+    def _text(self) -> dict[int, pd.Series]:
+        """The columns that are not already numeric, by position."""
+        places = [place for place, dtype in enumerate(self.frame.dtypes) if dtype.kind == "O"]
+        return {place: cells.coded(self.frame.iloc[:, place]) for place in places}
 
     def _read(self, read: Callable[..., _Read], column: Any, *options: Any) -> _Read:
         try:
@@ -122,33 +121,38 @@ class Table(Cells):
     missing: Any = None
     separator: str | None = None
     value_labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
+    #: For each header, the numbers of the rows whose cell is merged with the one above.
+    merged: Mapping[str, list[int]] = field(default_factory=dict)
 
     @cached_property
     def _habit(self) -> str | None:
-        marks = cells.marks_in({cell for column in self._text.values() for cell in column if isinstance(cell, str)})
+        marks = cells.marks_in(
+            {cell for column in self._text.values() for cell in column.iloc[:200].tolist() if isinstance(cell, str)}
+        )
         if marks.decimal:
             return marks.decimal.pop() if len(marks.decimal) == 1 else None
         return "." if self.separator in (",", None) else None
 
     @cached_property
     def _damage(self) -> str | None:
-        for header, column in self._text.items():
+        for column in self._text.values():
             if (position := _mangled(column)) is not None:
-                return f"{self.row(position)}, column {header!r} holds {column[position]!r}"
+                return f"{self.row(position)}, column {column.name!r} holds {column.iloc[position]!r}"
         return None
 
     def numbers(self, column: Any, *, censored: bool = True) -> Numbers:
         """A column as numbers, which may be a read-only view. With `censored=False`, "<0.6" is an error."""
-        habit = self._habit if self.header(column) in self._text else "."
+        habit = self._habit if self.column(column).dtype.kind == "O" else "."
         numbers = self._read(cells.read_numbers, column, self.missing, habit, self.decimal)
         if not censored and numbers.sides is not None:
             raise self.error(column, np.argmax(numbers.sides != 0), "but an exact value is needed. Give one, or none.")
-        if (
-            not self.decimal
-            and self._damage
-            and self._habit != ","
-            and (doubtful := _three_decimals(numbers.values)).any()
-        ):
+        if (rows := self.merged.get(self.header(column))) and (
+            shared := self.frame.index.isin(rows) & ~np.isnan(numbers.values)
+        ).any():
+            trouble = "but is merged with the cell above. Unmerge them, and give each patient one row and one result."
+            raise self.error(column, shared.argmax(), trouble)
+        suspect = not self.decimal and self._damage and self._habit != ","
+        if suspect and (doubtful := _three_decimals(numbers.values)).any():
             trouble = f"which cannot be trusted, because {self._damage}. {cells.MANGLED}"
             raise self.error(column, doubtful.argmax(), f"{trouble} If this column is sound, give decimal='.'.")
         return numbers
@@ -156,7 +160,8 @@ class Table(Cells):
     def labels(self, column: Any, missing: Any = None, meant: Any = None) -> Labels:
         """A column as labels. Those in `missing` count as missing, besides the table's own; those in `meant` do not."""
         gaps = cells.several(self.missing) + cells.several(missing)
-        return self._read(cells.read_labels, column, gaps, self.value_labels.get(self.header(column)), meant)
+        found = self._text.get(_place(column, self.columns), self.column(column))
+        return cells.read_labels(found, gaps, self.value_labels.get(self.header(column)), meant)
 
     def dates(self, column: Any, dayfirst: bool | None = None) -> NDArray[np.datetime64]:
         """A column as dates. `dayfirst` says how to read 01/02/2024, if the column does not show it."""
@@ -181,8 +186,8 @@ def _header(grid: Grid, wanted: list[Any]) -> tuple[int, int]:
 def _filled(column: pd.Series) -> NDArray[np.bool_]:
     return (column.astype("string[pyarrow]").str.strip() != "").to_numpy(dtype=bool, na_value=False)
 
-
-def _check_lengths(grid: Grid, position: int, filled: NDArray[np.bool_], name: str) -> None:
+# %% ../../nbs/study/table.ipynb #c211248a
+def _check_long_rows(grid: Grid, position: int, filled: NDArray[np.bool_], name: str) -> None:
     header, lengths = grid.lengths[position], grid.lengths[position + 1 :]
     longer = (lengths > max(header, np.bincount(grid.lengths).argmax())) & filled.any(axis=0)
     if (slipped := longer | filled[header:].any(axis=0)).any():
@@ -190,6 +195,43 @@ def _check_lengths(grid: Grid, position: int, filled: NDArray[np.bool_], name: s
             f"In {name}, row {grid.cells.index[position + 1 + slipped.argmax()]} has more cells than the header. Give "
             f"every column a header, and put quotation marks round any value that contains {grid.separator!r}."
         )
+
+
+def _check_short_rows(
+    grid: Grid, position: int, filled: NDArray[np.bool_], rows: Any, width: int, name: str
+) -> list[str]:
+    """A note, if `rows` habitually stop before `width` cells. A lone cell, such as a footnote, cannot have slipped."""
+    lengths = grid.lengths[position + 1 + rows]
+    ends_empty = ~filled[lengths - 1, rows]
+    usual = int(np.bincount(lengths, minlength=1).argmax())
+    short = np.flatnonzero((lengths > 1) & (lengths < np.where(ends_empty, max(width, usual), width)))
+    if len(short) > 2 and not ends_empty.any():
+        return [f"{len(short):,} rows stop before the last column, and their last cells were taken as empty."]
+    if len(short):
+        raise ValueError(
+            f"In {name}, row {grid.cells.index[position + 1 + rows[short[0]]]} has fewer cells than the header, so its "
+            f"values may be in the wrong columns. Put a {grid.separator!r} where each empty cell belongs."
+        )
+    return []
+
+# %% ../../nbs/study/table.ipynb #83557376
+def _filled_down(grid: Grid) -> Grid:
+    if not grid.merged:
+        return grid
+    values = grid.cells.to_numpy(copy=True)
+    used = (values != "").any(axis=1, keepdims=True)
+    for rows, place in grid.merged:
+        block = values[rows.start - 1 : rows.stop - 1, place : place + 1]
+        np.copyto(block, block[:1].copy(), where=used[rows.start - 1 : rows.stop - 1])
+    return grid._replace(cells=pd.DataFrame(values, grid.cells.index, dtype=object))
+
+
+def _merged_rows(grid: Grid, position: int) -> dict[str, list[int]]:
+    found: dict[str, list[int]] = {}
+    for rows, place in grid.merged:
+        if place < grid.cells.shape[1]:
+            found.setdefault(spelling(grid.cells.iat[position, place]), []).extend(rows[1:])
+    return found
 
 # %% ../../nbs/study/table.ipynb #547477d0
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average", "median"}
@@ -225,7 +267,7 @@ def _below_header(grid: Grid, position: int, name: str) -> tuple[pd.DataFrame, t
     filled = np.array([_filled(column) for _, column in body.items()])
     named = [place for place, header in enumerate(headers) if header]
     if grid.separator:
-        _check_lengths(grid, position, filled, name)
+        _check_long_rows(grid, position, filled, name)
     rows = np.flatnonzero(filled.any(axis=0))
     summaries = _closing_summaries(body, filled, rows)
     notes = [f"Row {body.index[row]} ({word}) is not a patient and was left out." for row, word in summaries.items()]
@@ -233,8 +275,11 @@ def _below_header(grid: Grid, position: int, name: str) -> tuple[pd.DataFrame, t
     if len(rows) > 3 and _holds_units(body.iloc[rows[:50]]):
         notes.append(f"Row {body.index[rows[0]]} holds units or descriptions, not a patient, and was left out.")
         rows = rows[1:]
+    notes.reverse()
+    if grid.separator and named:
+        notes += _check_short_rows(grid, position, filled, rows, named[-1] + 1, name)
     body = body.iloc[:, named].set_axis([headers[place] for place in named], axis=1)
-    return body if len(rows) == len(body) else body.iloc[rows], tuple(reversed(notes))
+    return body if len(rows) == len(body) else body.iloc[rows], tuple(notes)
 
 # %% ../../nbs/study/table.ipynb #538b119d
 def _best_grid(candidates: list[Grid], wanted: list[Any], name: str) -> tuple[Grid, int]:
@@ -288,11 +333,13 @@ def read_table(
         table = Table(source if isinstance(source, pd.DataFrame) else pd.DataFrame(source), "", (), decimal, missing)
     else:
         file = load(source)
-        found = grids(file, sheet, encoding)
+        found = list(map(_filled_down, grids(file, sheet, encoding)))
         grid, position = (found[0], 0) if found[0].headed else _best_grid(found, wanted, file.name)
         name = file.name if grid.sheet is None else f"{file.name}, sheet {grid.sheet!r}"
         frame, notes = (grid.cells, ()) if grid.headed else _below_header(grid, position, name)
-        table = Table(frame, name, notes, decimal, missing, grid.separator, grid.value_labels or {})
+        table = Table(
+            frame, name, notes, decimal, missing, grid.separator, grid.value_labels or {}, _merged_rows(grid, position)
+        )
     if not len(table):
         raise ValueError(f"{table.name or 'The table'} has no rows of data. It needs one row for each patient.")
     for column in wanted:
