@@ -68,13 +68,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", nargs="?", help="the real cohorts; without it only synthetic settings run")
     parser.add_argument("--cohort", action="store_true", help="leave each study's number of cases to chance")
+    parser.add_argument("--further", action="store_true", help="the 20 further settings instead of the main 39")
     parser.add_argument("--models", nargs="+", default=["adaptive"], choices=["adaptive", "logistic", "normal"])
     parser.add_argument("--studies", type=int, default=60, help="studies per setting")
     parser.add_argument("--draws", type=int, default=500, help="posterior draws; 0 skips the coverage")
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--cache", type=Path, help="a folder in which to keep the peers' thresholds")
     options = parser.parse_args()
-    peers, settings = {} if options.no_peers else regret_peers.installed(), populations(options.folder)
+    peers = {} if options.no_peers else regret_peers.installed()
+    settings = populations(options.folder, options.further)
     table = pd.DataFrame(
         [measured(p, peers, options) for p in settings], [p.name + " *" * p.held_out for p in settings]
     )

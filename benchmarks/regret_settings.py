@@ -2,7 +2,8 @@
 
 A population is a long list of results for each outcome, oriented so that high values are positive. Synthetic ones list
 evenly spaced quantiles of named distributions. Real ones are public cohorts, of which a study takes at most a third.
-Every third setting is held out: it played no part in choosing the default model's candidates or priors.
+Held-out settings played no part in choosing the default model's candidates or priors. They are every third of the 39
+main settings, and all of the 20 further ones, which were written down before the last tuning and first run after it.
 """
 
 from dataclasses import dataclass
@@ -61,16 +62,18 @@ def q(distribution, share=1.0):
     return distribution.ppf((np.arange(size) + 0.5) / size)
 
 
+def normals(*parts):
+    """A mixture of normals, each given as its share, mean and SD."""
+    return np.concatenate([q(stats.norm(mean, sd), share) for share, mean, sd in parts])
+
+
+def zeros(share, rest):
+    return np.r_[np.zeros(round(50_000 * share)), q(rest, 1 - share)]
+
+
 def synthetic():
     """Name, results without and with disease, prevalence, patients and treatment threshold."""
     z, t3, t2, logistic = q(stats.norm), q(stats.t(3)), q(stats.t(2)), q(stats.logistic)
-
-    def normals(*parts):
-        return np.concatenate([q(stats.norm(mean, sd), share) for share, mean, sd in parts])
-
-    def zeros(share, rest):
-        return np.r_[np.zeros(round(50_000 * share)), q(rest, 1 - share)]
-
     return [
         ("normal", z, z + 1.2, 0.3, 200, 0.3),
         ("normal, wider in disease", z, 1.5 + 1.6 * z, 0.2, 400, 0.15),
@@ -109,6 +112,26 @@ def synthetic():
     ]
 
 
+def further_synthetic():
+    z, skewed, t4 = q(stats.norm), q(stats.skewnorm(5)), q(stats.t(4))
+    return [
+        ("normal, low, to two places", np.round(0.12 * z - 0.95, 2), np.round(0.13 * z - 0.8, 2), 0.18, 450, 0.25),
+        ("lognormal, whole numbers", np.round(np.exp(3 + 0.5 * z)), np.round(np.exp(3.9 + 0.8 * z)), 0.2, 350, 0.3),
+        ("skew normal", skewed, 0.7 + 1.2 * skewed, 0.35, 220, 0.3),
+        ("log-logistic", q(stats.fisk(3)), q(stats.fisk(2.2, scale=2.6)), 0.12, 700, 0.15),
+        ("inverse Gaussian, low", -q(stats.invgauss(0.4, scale=6)), -q(stats.invgauss(0.6, scale=2)), 0.3, 260, 0.4),
+        ("triangular", q(stats.triang(0.3)), q(stats.triang(0.6, 0.2, 1.1)), 0.25, 300, 0.2),
+        ("Pareto", q(stats.lomax(3)), q(stats.lomax(2, scale=3)), 0.2, 1200, 0.25),
+        ("Student t, 4, rare", t4, 2.2 + 1.2 * t4, 0.03, 2400, 0.06),
+        ("three humps in disease", z, normals((0.25, 0, 1), (0.45, 2, 0.7), (0.3, 5, 1.5)), 0.22, 550, 0.25),
+        ("errors in the reference", *(normals((1 - e, 0, 1), (e, 2.4, 1)) for e in (0.04, 0.88)), 0.3, 320, 0.2),
+        ("a limit defines disease", q(stats.truncnorm(-9, 1.6)), 1.7 + 1.3 * z, 0.15, 400, 0.45),
+        ("score out of 30, low", -q(stats.betabinom(30, 18, 2)), -q(stats.betabinom(30, 7, 3)), 0.2, 240, 0.25),
+        ("titres", *(2 ** np.round(m + 1.6 * z).clip(0, 10) for m in (2, 5)), 0.3, 160, 0.4),
+        ("zeros in health", zeros(0.8, stats.gamma(1.2)), zeros(0.25, stats.gamma(1.5, scale=2)), 0.1, 900, 0.3),
+    ]
+
+
 #: File, the query that picks out disease, marker, direction, patients and treatment threshold.
 REAL = [
     ("nhanes_diabetes_ogtt", "glucose_2h >= 200", "fasting_glucose", 1, 550, 0.15),
@@ -124,6 +147,14 @@ REAL = [
     ("nhanes_diabetes_ogtt", "glucose_2h >= 140", "bmi", 1, 500, 0.25),
     ("hcv_liver", "Category.str[0] != '0'", "GGT", 1, 200, 0.2),
 ]
+FURTHER_REAL = [
+    ("nhanes_bmd_fracture", "told_osteoporosis == 1", "bmd_femur_troch", -1, 600, 0.15),
+    ("nhanes_diabetes_ogtt", "hba1c >= 6.5", "glucose_2h", 1, 500, 0.2),
+    ("nhanes_diabetes_ogtt", "fasting_glucose >= 100", "age", 1, 300, 0.5),
+    ("nhanes_iron_women", "hemoglobin < 12", "ferritin", -1, 450, 0.2),
+    ("nhanes_iron_children", "tsat < 10", "mcv", -1, 270, 0.2),
+    ("hcv_liver", "Category.str[0] != '0'", "ALB", -1, 200, 0.2),
+]
 
 
 def cohort(folder, file, disease, marker, sign):
@@ -134,15 +165,18 @@ def cohort(folder, file, disease, marker, sign):
     return [np.sort(sign * table[marker][ill == state].to_numpy(float)) for state in (False, True)]
 
 
-def populations(folder=None):
-    """The synthetic settings, and the real ones if the `folder` of cohorts is given."""
-    found = [
-        Population(name, np.sort(healthy), np.sort(diseased), *design, held_out=at % 3 == 2)
-        for at, (name, healthy, diseased, *design) in enumerate(synthetic())
+def real(folder, file, disease, marker, sign, patients, act_above):
+    """A real cohort's setting, in the form of the synthetic ones."""
+    healthy, diseased = cohort(folder, file, disease, marker, sign)
+    size = len(healthy) + len(diseased)
+    return f"{file}: {marker}", healthy, diseased, len(diseased) / size, min(patients, size // 3), act_above
+
+
+def populations(folder=None, further=False):
+    """The main or the `further` settings: the synthetic ones, and the real ones if the `folder` of cohorts is given."""
+    cohorts = [real(folder, *row) for row in (FURTHER_REAL if further else REAL) if folder]
+    return [
+        Population(name, np.sort(healthy), np.sort(diseased), *design, bool(is_real), further or at % 3 == 2)
+        for is_real, rows in enumerate([further_synthetic() if further else synthetic(), cohorts])
+        for at, (name, healthy, diseased, *design) in enumerate(rows)
     ]
-    for at, (file, disease, marker, sign, patients, act_above) in enumerate(REAL if folder else []):
-        healthy, diseased = cohort(folder, file, disease, marker, sign)
-        size = len(healthy) + len(diseased)
-        design = len(diseased) / size, min(patients, size // 3), act_above
-        found.append(Population(f"{file}: {marker}", healthy, diseased, *design, real=True, held_out=at % 3 == 2))
-    return found
