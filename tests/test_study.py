@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_equal
+from scipy import stats
 
 import diagbayes as db
 
@@ -55,6 +56,19 @@ def coded(*codes):
 def test_bad_input_names_the_value_and_the_fix(frame, options, message):
     with pytest.raises(ValueError, match=message):
         study_of(frame, **options)
+
+
+@pytest.mark.parametrize("name", ["treat none", "treat all"])
+def test_no_marker_takes_a_strategys_name(name):
+    marker = db.Marker(healthy=stats.norm(0, 1), diseased=stats.norm(1, 1), direction="high")
+    published = db.from_distributions({name: marker}, prevalence=0.2)
+    for attempt in (
+        lambda: study_of(cohort().rename(columns={"a": name}), markers={name: "high"}),
+        lambda: db.decide(published, db.Costs(tests={name: 1}, treatment=10, disease=100, efficacy=1)),
+        lambda: db.decision_curve(published),
+    ):
+        with pytest.raises(ValueError, match="name of a strategy"):
+            attempt()
 
 
 def test_every_label_is_accounted_for():

@@ -22,6 +22,7 @@ from .evidence import Evidence, evidence
 from ..costs import Costs
 from ..display import Result, amount, listing, percent
 from ..estimate import spread
+from ..study.study import check_names
 from ..utility import Utilities
 from ..validation import Floats, number, probability
 
@@ -162,8 +163,7 @@ def decision_curve(
     `test_harm` is a test's own harm, in true positives per patient tested. Each is one value, or a value by marker.
     """
     known, four = evidence(source, prevalence), None if utilities is None else stakes(utilities)[0]
-    for clash in {"treat none", "treat all"} & set(known.markers):
-        raise ValueError(f"A marker is called {clash!r}, which is the name of a strategy. Rename it.")
+    check_names(known.markers)
     if four is not None and four.benefit <= 0:
         raise ValueError("Treatment has no benefit under these utilities, so net benefit has no unit. Leave them out.")
     rules = {name: _rule(known, name, cut) for name, cut in _by_marker(known, cuts, None).items()}

@@ -21,6 +21,7 @@ from ..costs import Costs
 from ..display import Result, amount, chance, percent
 from ..estimate import tails
 from ..models.posterior import Posterior
+from ..study.study import check_names
 from ..utility import Classification
 from ..validation import number
 
@@ -186,9 +187,8 @@ def decide(
     limits, prevalence = Limits(min_sensitivity, min_specificity, max_treated), posterior.prevalence.mean
     slope = costs.utilities.slope(prevalence)
     strategies: list[Strategy] = [s for s in (TREAT_NONE, TREAT_ALL) if limits.met(s.treats, s.treats, prevalence)]
+    check_names(posterior.markers)
     for marker, model in posterior.markers.items():
-        if marker in (TREAT_NONE.name, TREAT_ALL.name):
-            raise ValueError(f"A marker cannot be called {marker!r}, which names a strategy. Rename the column.")
         costs.price(marker)
         if not limits:
             strategies.append(SingleTest(posterior, marker, model.best_threshold(slope)))
