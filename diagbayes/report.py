@@ -8,7 +8,6 @@ __all__ = ['report_html', 'report_path', 'report']
 # %% ../nbs/report.ipynb #d35c9225
 import os
 import platform
-import re
 import secrets
 import shutil
 from base64 import b64encode
@@ -25,28 +24,27 @@ from .choice.decision import Decision
 from .choice.information import partial_evpi
 from .choice.robustness import what_would_change
 from .choice.sweep import sweep
-from .display import Result, amount, listing, percent
+from .display import Result, amount, listing, percent, unbroken
 from .models.checks import check_fit
 
 # %% ../nbs/report.ipynb #d874f22d
 def _text(text: str, kind: str = "") -> str:
-    return f'<p class="{kind}">{escape(text)}</p>' if text else ""
+    return f'<p class="{kind}">{unbroken(escape(text))}</p>' if text else ""
 
 
 def _table(frame: pd.DataFrame) -> str:
-    # A narrow column must not part an amount from its minus sign.
-    grid = re.sub(r"<td>(?=[^<\s]{1,20}<)", '<td class="whole">', frame.to_html(index_names=False, border=0))
+    grid = unbroken(frame.to_html(index_names=False, border=0))
     return "" if frame.empty else f'<div class="table">{grid}</div>'
 
 
-def _figure(result: Any, kind: str | None = None, **options: Any) -> str:
-    import altair as alt
+def _figure(decision: Decision, result: Any, kind: str | None = None, **options: Any) -> str:
     import vl_convert
 
-    with alt.data_transformers.disable_max_rows():
-        spec = plot(result, kind, **options).to_dict(validate=False)
-    # Text is measured in these fonts' widths, so a browser that chose a wider one would clip it.
-    spec["config"]["font"] = "Helvetica, Arial, Liberation Sans, sans-serif"
+    from diagbayes.charts.style import lines_of
+
+    spec, study = plot(result, kind, **options).to_dict(validate=False), decision.posterior.study
+    said = lines_of(note for note in study.notes() if note != study.provenance) if study else []
+    spec["title"]["subtitle"] = [line for line in spec["title"]["subtitle"] if line not in said]
     image = b64encode(vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]).encode()).decode()
     return f'<figure><img alt="{escape(spec["description"])}" src="data:image/svg+xml;base64,{image}"></figure>'
 
@@ -59,6 +57,16 @@ def _finding(result: Result) -> str:
     return _text(result.summary()) + _table(result.table())
 
 # %% ../nbs/report.ipynb #a076688c
+_PANELS = 4
+
+
+def _best_tests(decision: Decision) -> tuple[list[str], str]:
+    from diagbayes.charts.parts import leading, ranked_tests
+
+    drawn, notes = leading(ranked_tests(decision), _PANELS)
+    return (drawn, _text(notes[0], "note")) if notes else (list(decision.posterior.markers), "")
+
+
 def _recommendation(decision: Decision) -> str:
     advice = decision.strategy.advice()
     return _section(
@@ -68,7 +76,7 @@ def _recommendation(decision: Decision) -> str:
         _table(decision.table()),
         _text("Utility is minus the expected cost per patient, of testing, treatment and disease together.", "note"),
         *(_text(note, "warning" if note.startswith("Warning") else "note") for note in decision.notes()),
-        _figure(decision, "strategies"),
+        _figure(decision, decision, "strategies"),
     )
 
 # %% ../nbs/report.ipynb #64025d60
@@ -86,7 +94,7 @@ def _certainty(decision: Decision) -> str:
         _text(doubt if decision.worlds.size > 1 else "Every input was taken as known, so no uncertainty is shown."),
         _table(partial_evpi(decision).table()) if decision.evpi > 0 else "",
         _text(good_thresholds(decision, decision.best).summary() if single else ""),
-        _figure(decision, "utility"),
+        _figure(decision, decision, "utility", most=_PANELS),
     )
 
 
@@ -96,8 +104,8 @@ def _robustness(decision: Decision) -> str:
         "What would change it?",
         _finding(tipping),
         *(_text(note, "note") for note in tipping.notes() if note not in decision.posterior.notes()),
-        _figure(tipping),
-        _figure(sweep(decision, "disease")),
+        _figure(decision, tipping),
+        _figure(decision, sweep(decision, "disease")),
     )
 
 # %% ../nbs/report.ipynb #f82d19fc
@@ -112,6 +120,7 @@ def _assumed(decision: Decision) -> pd.DataFrame:
 
 def _assumptions(decision: Decision) -> str:
     utilities, study = decision.costs.utilities, decision.posterior.study
+    drawn, note = _best_tests(decision)
     whom = (
         f"a patient whose risk is above {percent(utilities.treatment_threshold)}" if utilities.benefit > 0 else "no one"
     )
@@ -120,15 +129,16 @@ def _assumptions(decision: Decision) -> str:
         _table(_assumed(decision)),
         _text(f"Efficacy is the share of treated cases that are prevented. At these costs, treatment pays for {whom}."),
         _finding(study) if study else _text("The markers' distributions were given, not estimated from patients."),
-        _figure(study or decision.posterior),
+        _figure(decision, study or decision.posterior, markers=drawn),
+        note,
     )
 
 
 def _fit(decision: Decision) -> str:
     if decision.posterior.study is None:
         return ""
-    check = check_fit(decision.posterior)
-    return _section("Does the model fit?", _text(check.summary()), _figure(check))
+    check, (drawn, note) = check_fit(decision.posterior), _best_tests(decision)
+    return _section("Does the model fit?", _text(check.summary()), _figure(decision, check, markers=drawn), note)
 
 # %% ../nbs/report.ipynb #5a3ad006
 def _methods(decision: Decision) -> str:
@@ -177,7 +187,6 @@ table { border-collapse: collapse; font-size: .85rem; font-variant-numeric: tabu
 th, td { padding: .3rem .7rem; text-align: right; border-bottom: 1px solid #E1E6EA; }
 thead th { border-bottom: 2px solid #1F2933; vertical-align: bottom; }
 tbody th { text-align: left; padding-left: 0; }
-.whole { white-space: nowrap; }
 figure { margin: 1.5rem 0; }
 img { max-width: 100%; }
 figure, .table, p { break-inside: avoid; }

@@ -1,17 +1,25 @@
-"""Every chart of a study draws, and a user's text in it is never part of an expression."""
+"""Every result has a chart, every chart draws, and a user's text in it is never part of an expression."""
 
+import importlib
 import json
+import pkgutil
 import re
 from functools import cache
 
+import altair as alt
+import numpy as np
+import pandas as pd
 import pytest
 import vl_convert
 from test_decision import patients
 
 import diagbayes as db
+from diagbayes.charts.plot import _CHARTS
+from diagbayes.display import Result
 
 NAME = """x.y['0'] "<script>" \\ & {INJECTED}"""
 UNIT = '"INJECTED'
+OLDEST = vl_convert.get_vegalite_versions()[0]  # the nearest to JupyterLab's own
 
 
 @cache
@@ -45,6 +53,7 @@ CHARTS = {
     "dichotomising": lambda d: db.plot(db.dichotomising_loss(d.posterior, 1.2, NAME, utilities=d.costs)),
     "ROC": lambda d: db.plot(db.roc(d.posterior)),
     "likelihood ratio": lambda d: db.plot(db.likelihood_curve(d.posterior, NAME)),
+    "visits": lambda d: db.plot(db.Visits(pd.DataFrame({"a": [1, 2, 4], "b": [2, 2, 7]}), ["a", "b"], unit=UNIT)),
 }
 
 
@@ -53,10 +62,95 @@ def test_a_users_text_stays_text(draw):
     spec = draw(decision()).to_dict()
     svg = vl_convert.vegalite_to_svg(spec)
     assert "INJECTED" in svg and "<script>" not in svg
-    compiled = json.dumps(vl_convert.vegalite_to_vega(spec, vl_version="5.8"))
+    compiled = json.dumps(vl_convert.vegalite_to_vega(spec, vl_version=OLDEST))
     expressions = re.findall(r'"(?:signal|expr|test)": "((?:[^"\\]|\\.)*)"', compiled)
     assert not [expression for expression in expressions if "INJECTED" in expression]
 
 
 def test_a_users_text_stays_text_in_html():
     assert "&lt;script&gt;" in decision()._repr_html_() and "<script>" not in decision()._repr_html_()
+
+
+def test_every_kind_of_result_has_a_chart():
+    for module in pkgutil.walk_packages(db.__path__, "diagbayes."):
+        importlib.import_module(module.name)
+    kinds = [Result]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    findings = [kind for kind in kinds[1:] if re.match(r"diagbayes\.(?!teaching)", kind.__module__)]
+    assert len(findings) > 30 and not [kind for kind in findings if not _CHARTS.keys() & set(kind.__mro__)]
+
+
+def drawn(chart):
+    """The chart as SVG, once it has passed Altair's checks and been written as strict JSON."""
+    svg = vl_convert.vegalite_to_svg(json.dumps(chart.to_dict(), allow_nan=False), vl_version=OLDEST)
+    assert not re.search(r"NaN|undefined|>null<|>nan<", svg)
+    return svg
+
+
+def decided(frame, prevalence=None, **costs):
+    markers = dict.fromkeys(frame.columns.drop("ill"), "high")
+    costs = db.Costs(**{"tests": dict.fromkeys(markers, 1), "treatment": 100, "disease": 800, "efficacy": 0.6} | costs)
+    return db.decide(db.fit(db.Study(frame, outcome="ill", markers=markers), draws=200, prevalence=prevalence), costs)
+
+
+ILL = np.arange(120) % 4 == 0
+SIGNAL = np.random.default_rng(0).normal(1.5 * ILL)
+AWKWARD = {
+    "separated": ({"x": SIGNAL + 20 * ILL}, {}),
+    "tiny, huge and offset": ({"x": SIGNAL * 1e-12, "y": SIGNAL * 1e12, "z": SIGNAL + 1e9}, {}),
+    "scores": ({"x": pd.array(SIGNAL.round().clip(0, 2), "Int64"), "y": SIGNAL > 1}, {}),
+    "rare and dear": ({"x": SIGNAL, "twin": SIGNAL}, {"prevalence": 1e-6, "disease": 1e12}),
+    "never pays": ({"x": SIGNAL}, {"prevalence": 0.999, "efficacy": 0.01}),
+}
+
+
+@pytest.mark.parametrize("case", AWKWARD)
+def test_awkward_studies_draw_cleanly(case):
+    columns, options = AWKWARD[case]
+    frame = pd.DataFrame({"ill": ILL, **columns}).sample(frac=1, random_state=0)
+    before, made = frame.copy(), decided(frame, **options)
+    for result in (made, made.posterior, made.posterior.study, db.check_fit(made.posterior), db.sweep(made)):
+        assert "<path" in drawn(db.plot(result))
+    pd.testing.assert_frame_equal(frame, before)
+
+
+def test_of_many_tests_the_best_are_drawn_in_different_colours():
+    noise = np.random.default_rng(1).normal(size=(12, 120))
+    many = decided(pd.DataFrame({"ill": ILL} | {f"m{i}": x + i / 6 * ILL for i, x in enumerate(noise)}))
+    for result in (many, db.sweep(many), db.roc(many.posterior)):
+        spec = db.plot(result, most=5).to_dict()
+        colours = spec.get("spec", spec)["layer"][0]["encoding"]["color"]["scale"]
+        assert "The best 5 of 12 tests are drawn." in spec["title"]["subtitle"]
+        assert many.best in [name.split()[0] for name in colours["domain"]]
+        assert len(set(colours["range"])) == len(colours["domain"]) <= 7
+    titles = re.findall(r">(m\d+): high", drawn(db.plot(many.posterior.study)))
+    assert sorted(titles) == sorted(many.posterior.markers)
+
+
+@pytest.mark.parametrize(("name", "label"), [("map", "treat none"), ("combined", "treat")])
+def test_coloured_regions_have_a_legend(name, label):
+    assert re.search(f"role-legend-label[^>]*><text[^>]*>{label}<", drawn(CHARTS[name](decision())))
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        lambda: db.Visits([0.91, 0.9, 0.88], time=[0, 1, 2.5]),
+        lambda: db.Visits(pd.DataFrame({"id": [1, 2, 3], "x": [5, 5, 5]}), "x", patient="id"),
+        lambda: db.reference_change_value(3, 6),
+        lambda: db.reference_change_value(30, 60),
+    ],
+)
+def test_monitoring_results_draw(result):
+    assert "<path" in drawn(db.plot(result()))
+
+
+def test_charts_display_offline_whatever_is_done_to_them():
+    own = alt.Chart(pd.DataFrame({"x": [1, 2]})).mark_point().encode(x="x")
+    crowd = db.plot(db.post_test(0.3, likelihood_ratio=2), "icons", patients=10_000)
+    with alt.data_transformers.enable("json"):
+        for chart in (db.plot(decision()).properties(title="Mine"), db.plot(own | own), crowd):
+            assert chart._repr_mimebundle_()["application/vnd.vegalite.v5+json"]["datasets"]
+    with alt.renderers.enable("html"):
+        assert "text/html" in crowd._repr_mimebundle_()

@@ -11,9 +11,8 @@ from typing import Any
 import altair as alt
 
 from .decision import strategies_chart
-from .parts import panels
 from .plot import chart_for
-from .style import DISEASED, HEALTHY, finish, scale_of
+from .style import DISEASED, HEALTHY, WIDTH, finish, scale_of
 from ..choice.combined import CombinedDecision
 from ..choice.family import CombinedRule
 from ..choice.plane import ACTIONS, Plane
@@ -23,9 +22,7 @@ from ..display import amount
 _SHADES = dict(zip(ACTIONS, ["#F4F6F8", "#D5DAE0", "#D8CBA8", "#FBEBC0"], strict=True))
 
 
-def _panel(rule: CombinedRule, actions: list[str]) -> Any:
-    plane = Plane(rule)
-
+def _panel(plane: Plane, regions: Any, actions: list[str], title: str, width: int) -> Any:
     def axis(channel: Any, field: str, marker: str) -> Any:
         edges, log = plane.axes[marker]
         scale = alt.Scale(type="log" if log else "linear", domain=[edges[0], edges[-1]], nice=False, zero=False)
@@ -33,17 +30,16 @@ def _panel(rule: CombinedRule, actions: list[str]) -> Any:
 
     x, y = map(axis, [alt.X, alt.Y], ["x:Q", "y:Q"], plane.axes)
     shades = scale_of({action: _SHADES[action] for action in actions})
-    regions = alt.Chart(plane.regions()).mark_rect(strokeWidth=0.8, clip=True)
+    regions = alt.Chart(regions).mark_rect(strokeWidth=0.8, clip=True)
     dots = alt.Chart(plane.patients()).mark_circle(opacity=0.5, clip=True)
-    legend = alt.Legend(title=None)
     return alt.layer(
         regions.encode(
             x,
             y,
-            alt.Fill("action:N", scale=shades, legend=legend),
-            alt.Stroke("action:N", scale=shades, legend=None),
-            x2="x2:Q",
-            y2="y2:Q",
+            alt.Fill("action:N", scale=shades, title=None),
+            alt.Stroke("action:N", scale=shades, title=None),
+            alt.X2("x2:Q"),
+            alt.Y2("y2:Q"),
         ),
         dots.encode(
             x,
@@ -51,6 +47,9 @@ def _panel(rule: CombinedRule, actions: list[str]) -> Any:
             alt.Color("outcome:N", title=None, scale=scale_of({"no disease": HEALTHY, "disease": DISEASED})),
             alt.Size("count:Q", legend=None).scale(domain=[1, 400], range=[12, 2400]),
         ),
+        title=alt.Title(title, fontSize=14, offset=6, frame="group"),
+        width=width,
+        height=240,
     )
 
 # %% ../../nbs/charts/combined.ipynb #47b4f154
@@ -60,7 +59,8 @@ def rules_chart(decision: CombinedDecision) -> Any:
     rules = [s for s in decision.strategies.values() if isinstance(s, CombinedRule) and len(s.markers) == 2]
     if not rules:
         return strategies_chart(decision)
-    used = {action for rule in rules for action in Plane(rule).regions().action}
+    planes = [(plane, plane.regions()) for plane in map(Plane, rules)]
+    used = [action for action in ACTIONS if any(action in set(regions.action) for _, regions in planes)]
     base = decision.expected_utilities[decision.best_single or decision.best]
     gains = [decision.expected_utilities[rule.name] - base for rule in rules]
     titles = [f"{r.name}: {'+' * (g > 0)}{amount(g, decision.costs.unit)}" for r, g in zip(rules, gains, strict=True)]
@@ -69,5 +69,6 @@ def rules_chart(decision: CombinedDecision) -> Any:
         "Dots are simulated from the model.",
         *decision.posterior.notes(),
     ]
-    chart = panels([_panel(rule, [action for action in ACTIONS if action in used]) for rule in rules], titles)
-    return finish(chart, decision.strategy.advice(), decision.summary(), notes)
+    width = WIDTH if len(rules) == 1 else 300
+    charts = [_panel(*plane, used, title, width) for plane, title in zip(planes, titles, strict=True)]
+    return finish(alt.concat(*charts, columns=2, spacing=28), decision.strategy.advice(), decision.summary(), notes)

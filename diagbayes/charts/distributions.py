@@ -6,100 +6,103 @@
 __all__ = ['study_chart', 'posterior_chart', 'fit_chart']
 
 # %% ../../nbs/charts/distributions.ipynb #6f3ff47e
+from collections.abc import Iterable
 from typing import Any
 
 import altair as alt
 import numpy as np
 import pandas as pd
 
-from .parts import panels
+from .parts import END_BARS, as_steps, bin_edges, panels
 from .plot import chart_for
 from .style import DISEASED, HEALTHY, INK, finish, scale_of
 from ..models.checks import FitCheck
 from ..models.posterior import Posterior
+from ..study.cells import several
 from ..study.study import Study
-from ..validation import Floats
+from ..validation import Floats, one_of
 
 # %% ../../nbs/charts/distributions.ipynb #65ba38d3
 _OUTCOMES = {"without disease": HEALTHY, "with disease": DISEASED}
-_END_BARS = "The first and last bars also hold everything beyond them."
 _COLOUR = alt.Color("outcome:N", title=None, scale=scale_of(_OUTCOMES))
 
 
-def _edges(low: float, high: float, step: float, bins: int) -> Floats:
-    width = (high - low) / bins or step or 1
-    if step:
-        width, low = step * np.ceil(width / step - 1e-9), (np.round(low / step) - 0.5) * step
-    return low + width * np.arange(np.floor((high - low) / width) + 2)
+def _chosen(every: Iterable[str], markers: Any) -> list[str]:
+    return [one_of("marker", name, list(every)) for name in several(markers)] or list(every)
 
 
-def _histogram(marker: str, edges: Floats, shares: Any) -> Any:
-    bars = pd.concat(
-        pd.DataFrame({"outcome": outcome, "from": edges[:-1], "to": edges[1:], "share": share})
-        for outcome, share in zip(_OUTCOMES, shares, strict=True)
-    )
-    x = alt.X("from:Q", title=str(marker)).scale(zero=False, nice=False).axis(grid=False, tickCount=5)
-    y = alt.Y("share:Q", title="Share of that outcome").axis(format="%")
-    tips = [
-        "outcome:N",
-        *(alt.Tooltip(end, format=".4~r") for end in ("from", "to")),
-        alt.Tooltip("share", format=".1%"),
-    ]
-    return alt.Chart(bars).mark_rect(opacity=0.55).encode(x, y, _COLOUR, x2="to:Q", y2=alt.datum(0), tooltip=tips)
+def _bars(edges: Floats, shares: Any) -> pd.DataFrame:
+    ends = {"from": np.tile(edges[:-1], 2), "to": np.tile(edges[1:], 2)}
+    return pd.DataFrame({"outcome": np.repeat(list(_OUTCOMES), len(edges) - 1), **ends, "share": np.ravel(shares)})
+
+
+def _histograms(bars: dict[str, pd.DataFrame]) -> Any:
+    x = alt.X("from:Q", title="Result").scale(zero=False, nice=False).axis(grid=False, tickCount=5)
+    y = alt.Y("share:Q", title="Share of outcome").axis(format="%", tickCount=4, labelFlush=True)
+    tips = [alt.Tooltip("outcome:N"), *(alt.Tooltip(f"{end}:Q", format=".4~r") for end in ("from", "to"))]
+    tips.append(alt.Tooltip("share:Q", format=".1%"))
+    chart = alt.Chart().mark_rect(opacity=0.55).encode(x, y, _COLOUR, alt.X2("to"), alt.Y2Datum(0), tooltip=tips)
+    return panels(chart, bars, 200, same_y=False)
 
 # %% ../../nbs/charts/distributions.ipynb #f592a6bf
 @chart_for(Study, "distributions", default=True)
-def study_chart(study: Study) -> Any:
+def study_chart(study: Study, markers: Any = None) -> Any:
     """Each marker's histogram in patients without and with the disease."""
-    charts, bins = [], int(np.clip(3 * min(sample.size for sample in study.samples) ** 0.45, 12, 50))
-    for marker in study.markers:
+    bars, bins = {}, int(np.clip(3 * min(sample.size for sample in study.samples) ** 0.45, 12, 50))
+    for marker in _chosen(study.markers, markers):
         ends = np.array([np.quantile(s.values[marker], [0.005, 0.995], method="nearest") for s in study.samples])
-        edges = _edges(ends.min(), ends.max(), study.resolution(marker), bins)
+        edges = bin_edges(ends.min(), ends.max(), study.resolution(marker), bins)
         inside = [np.clip(sample.values[marker], edges[0], edges[-1]) for sample in study.samples]
         shares = [
             np.histogram(x, edges, weights=s.weights)[0] / s.size for x, s in zip(inside, study.samples, strict=True)
         ]
-        charts.append(_histogram(marker, edges, shares))
-    titles = [f"{marker}: {direction} is positive" for marker, direction in study.markers.items()]
-    notes = [_END_BARS, *study.notes()]
-    return finish(panels(charts, titles, 200), "The markers in each outcome", study.summary(), notes)
+        bars[f"{marker}: {study.markers[marker]} is positive"] = _bars(edges, shares)
+    return finish(_histograms(bars), "The markers in each outcome", study.summary(), [END_BARS, *study.notes()])
 
 
 @chart_for(Posterior, "distributions", default=True)
-def posterior_chart(posterior: Posterior) -> Any:
+def posterior_chart(posterior: Posterior, markers: Any = None) -> Any:
     """Each marker's predictive distribution in patients without and with the disease."""
-    charts = []
-    for marker, model in posterior.markers.items():
-        rates = np.array(model.rates(model.grid))
-        body = np.flatnonzero((np.abs(rates - 0.5) < 0.495).any(axis=0))
+    bars = {}
+    for marker in _chosen(posterior.markers, markers):
+        model = posterior.predictive(marker)
+        body = np.flatnonzero((np.abs(np.array(model.rates(model.grid)) - 0.5) < 0.495).any(axis=0))
         grid = model.grid[max(0, body[0] - 1) : body[-1] + 2] if body.size else model.grid
-        edges = _edges(grid[0], grid[-1], posterior.resolution(marker), 40)
+        edges = bin_edges(grid[0], grid[-1], posterior.resolution(marker), 40)
         shares = np.abs(np.diff(model.rates(np.r_[-np.inf, edges[1:-1], np.inf])))
-        charts.append(_histogram(marker, edges, shares[::-1]))
-    titles = [f"{marker}: {model.direction} is positive" for marker, model in posterior.markers.items()]
+        bars[f"{marker}: {model.direction} is positive"] = _bars(edges, shares[::-1])
     notes = [posterior.summary(), *posterior.notes()]
-    return finish(
-        panels(charts, titles, 200), "What the model expects of the next patient", notes[0], [_END_BARS, *notes]
-    )
+    return finish(_histograms(bars), "What the model expects of the next patient", notes[0], [END_BARS, *notes])
 
 # %% ../../nbs/charts/distributions.ipynb #ae162304
+def _dots(study: Study, marker: str, curve: pd.DataFrame) -> pd.DataFrame:
+    body = curve.threshold[curve.observed.between(0.02, 0.98)].to_numpy()
+    worst = curve.threshold.iloc[np.argmax(np.abs(curve.observed - curve.expected) * curve.misfit)]
+    cuts = np.unique(curve.threshold)
+    cuts = cuts[(body.min() <= cuts) & (cuts <= body.max())] if len(set(body)) > 5 else cuts
+    cuts = np.r_[cuts[:: 1 + len(cuts) // 50], cuts[-1], [worst] * bool(curve.misfit.any())]
+    shown, sign = curve[curve.threshold.isin(cuts)], 1 if study.markers[marker] == "high" else -1
+    return pd.concat(as_steps(rows, sign, study.resolution(marker)) for _, rows in shown.groupby("outcome"))
+
+
 @chart_for(FitCheck, "fit", default=True)
-def fit_chart(check: FitCheck) -> Any:
+def fit_chart(check: FitCheck, markers: Any = None) -> Any:
     """The share of each outcome that is positive at each threshold, observed against expected."""
-    charts = []
-    for marker, curve in check.curves.items():
-        body = curve.threshold[curve.observed.between(0.02, 0.98)]
-        shown = curve[curve.threshold.between(body.min(), body.max())] if body.nunique() > 5 else curve
-        x = alt.X("threshold:Q", title=f"Threshold for {marker}").scale(zero=False, nice=False).axis(tickCount=5)
-        y = alt.Y("observed:Q", title="Share positive").axis(format="%").scale(domain=[0, 1])
-        tips = [
-            alt.Tooltip("threshold", format=".4~r"),
-            *(alt.Tooltip(c, format=".1%") for c in ("observed", "expected")),
-        ]
-        base = alt.Chart(shown).encode(x)
-        rings = base.transform_filter("datum.misfit").mark_point(color=INK, size=45, strokeWidth=1, opacity=0.6)
-        dots = base.mark_circle(size=18, opacity=0.6).encode(y, _COLOUR, tooltip=tips)
-        charts.append(alt.layer(rings.encode(y), dots, base.mark_line(strokeWidth=1.5).encode(_COLOUR, y="expected:Q")))
-    titles = [f"{marker}: {'does not fit' if marker in check.misfits else 'fits'}" for marker in check.curves]
+    study, misfits, dots = check.setting.study, check.misfits, {}
+    assert study is not None
+    for marker in _chosen(check.curves, markers):
+        dots[f"{marker}: {'does not fit' if marker in misfits else 'fits'}"] = _dots(
+            study, marker, check.curves[marker]
+        )
+    x = alt.X("threshold:Q", title="Threshold").scale(zero=False, nice=False).axis(tickCount=5)
+    y = alt.Y("observed:Q", title="Share positive").axis(format="%").scale(domain=[0, 1])
+    tips = [alt.Tooltip("threshold:Q", format=".4~r")]
+    tips += [alt.Tooltip(f"{name}:Q", format=".1%") for name in ("observed", "expected")]
+    seen = alt.Chart().transform_filter("!datum.corner").encode(x, y)
+    chart = alt.layer(
+        seen.transform_filter("datum.misfit").mark_point(color=INK, size=45, strokeWidth=1, opacity=0.6),
+        seen.mark_circle(size=18, opacity=0.6).encode(_COLOUR, tooltip=tips),
+        alt.Chart().mark_line(strokeWidth=1.5).encode(x, alt.Y("expected:Q"), _COLOUR),
+    )
     notes = [f"Dots are observed, lines are the model ({check.model}), and rings mark misfit.", *check.notes()]
-    return finish(panels(charts, titles), "Does the model fit?", check.summary(), notes)
+    return finish(panels(chart, dots), "Does the model fit?", check.summary(), notes)

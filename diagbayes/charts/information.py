@@ -12,7 +12,7 @@ import altair as alt
 import pandas as pd
 
 from .plot import chart_for
-from .style import HEIGHT, INK, MUTED, TEST_COLOURS, WIDTH, finish, scale_of
+from .style import HEIGHT, INK, MUTED, TEST_COLOURS, WIDTH, finish, in_unit, scale_of
 from ..choice.decision import Decision
 from ..choice.information import PartialEvpi
 from ..choice.rehearsal import Rehearsal
@@ -28,17 +28,13 @@ def _with_limits(frame: pd.DataFrame, value: str, error: str, floor: float | Non
     return frame.assign(lower=lower, upper=frame[value] + 2 * frame[error]).reset_index()
 
 
-def _titled(title: str, decision: Decision) -> str:
-    return f"{title} ({decision.costs.unit})" if decision.costs.unit else title
-
-
 def _notes(decision: Decision, marks: str) -> list[str]:
     return [f"{marks} two Monte Carlo standard errors.", *decision.posterior.notes()]
 
 
 def _level(value: float, label: str) -> Any:
-    line = alt.Chart(pd.DataFrame({"level": [value], "label": [label]})).encode(y="level:Q")
-    text = line.mark_text(align="right", dy=-9).encode(x=alt.value(WIDTH), text="label:N")
+    line = alt.Chart(pd.DataFrame({"level": [value], "label": [label]})).encode(alt.Y("level:Q"))
+    text = line.mark_text(align="right", dy=-9).encode(alt.XValue(WIDTH), alt.Text("label:N"))
     return line.mark_rule(color=INK, strokeDash=[6, 4]) + text
 
 # %% ../../nbs/charts/information.ipynb #c7115641
@@ -58,14 +54,14 @@ def partial_chart(result: PartialEvpi) -> Any:
     )
     frame = frame.assign(part=~part).sort_values(["rank", "part", "evpi"], ascending=False)
     base = alt.Chart(frame).encode(alt.Y("input:N", sort=None, title=None).axis(ticks=False, labelPadding=6))
-    x = alt.X("evpi:Q", title=_titled("Value of perfect information, per patient", decision))
+    x = alt.X("evpi:Q", title=in_unit("Value of perfect information, per patient", decision.costs.unit))
     colours = scale_of({"group": PALER, "one cost": "#CFCAE8", "everything": "#B4BBC2"})
     chart = alt.layer(
         base.mark_bar(size=20).encode(
             x.scale(domain=[0, 1.12 * frame.upper.max() or 1]), alt.Color("kind:N", scale=colours, legend=None)
         ),
-        base.mark_rule(color=INK, strokeWidth=1.5).encode(x="lower:Q", x2="upper:Q"),
-        base.mark_text(align="left", dx=6).encode(x="upper:Q", text="label:N"),
+        base.mark_rule(color=INK, strokeWidth=1.5).encode(alt.X("lower:Q"), alt.X2("upper:Q")),
+        base.mark_text(align="left", dx=6).encode(alt.X("upper:Q"), alt.Text("label:N")),
     ).properties(width=WIDTH, height=32 * len(frame))
     return finish(chart, "What is it worth to know?", result.summary(), _notes(decision, "Whiskers are"))
 
@@ -75,8 +71,8 @@ _PATIENTS = alt.X("patients:Q", title="Patients in the further study", scale=alt
 
 def _value_layers(frame: pd.DataFrame, x: Any, decision: Decision) -> Any:
     base = alt.Chart(_with_limits(frame, "evsi", "error")).encode(x)
-    y = alt.Y("evsi:Q", title=_titled("Value per future patient", decision))
-    band = base.mark_area(color=INFORMATION, opacity=0.15).encode(y="lower:Q", y2="upper:Q")
+    y = alt.Y("evsi:Q", title=in_unit("Value per future patient", decision.costs.unit))
+    band = base.mark_area(color=INFORMATION, opacity=0.15).encode(alt.Y("lower:Q"), alt.Y2("upper:Q"))
     return base.mark_line(color=INFORMATION).encode(y) + band
 
 
@@ -101,19 +97,21 @@ def net_gain_chart(value: StudyValue) -> Any:
         "line:N", title=None, scale=scale_of(dict(zip(names.values(), [PALER, MUTED, INFORMATION], strict=True)))
     )
     dashes = alt.condition(alt.datum.line == names["cost"], alt.value([6, 4]), alt.value([1, 0]))
-    y = alt.Y("amount:Q", title=_titled("Expected total", value.decision))
+    y = alt.Y("amount:Q", title=in_unit("Expected total", value.decision.costs.unit))
     layers = [
         alt.Chart(lines).mark_line().encode(_PATIENTS, y, colour, strokeDash=dashes),
-        alt.Chart(frame).mark_area(color=INFORMATION, opacity=0.15).encode(_PATIENTS, y="lower:Q", y2="upper:Q"),
+        alt.Chart(frame)
+        .mark_area(color=INFORMATION, opacity=0.15)
+        .encode(_PATIENTS, alt.Y("lower:Q"), alt.Y2("upper:Q")),
         alt.Chart(pd.DataFrame({"amount": [0]})).mark_rule(color=INK).encode(y),
     ]
     if best:
         row = {"patients": best, "amount": value.net_gain(best), "low": low, "high": high}
         peak = alt.Chart(pd.DataFrame([row | {"label": f"best: about {amount(float(f'{best:.3g}'))}"}]))
         layers += [
-            peak.mark_rect(color=INK, opacity=0.05).encode(x="low:Q", x2="high:Q"),
+            peak.mark_rect(color=INK, opacity=0.05).encode(alt.X("low:Q"), alt.X2("high:Q")),
             peak.mark_circle(color=INK, size=90, opacity=1).encode(_PATIENTS, y),
-            peak.mark_text(baseline="top").encode(_PATIENTS, y=alt.value(6), text="label:N"),
+            peak.mark_text(baseline="top").encode(_PATIENTS, alt.YValue(6), alt.Text("label:N")),
         ]
     title = f"How large should a further {value.kind} be?" if best else f"No further {value.kind} would repay its cost"
     notes = ["Shaded sizes gain at least 90% as much as the best."] * bool(best) + _notes(value.decision, "The band is")

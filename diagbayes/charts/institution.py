@@ -12,22 +12,30 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from .parts import colours_of, end_labels, in_unit
+from .parts import MOST, colours_of, end_labels, leading
 from .plot import chart_for
-from .style import INK, MUTED, WIDTH, finish, scale_of, strategy_colours
+from .style import INK, MUTED, WIDTH, finish, in_unit, scale_of, strategy_colours
 from ..choice.risk import RiskAverse
 from ..choice.startup import BreakEven
 from ..choice.subgroups import Subgroups
 from ..display import amount, percent
 
 # %% ../../nbs/charts/institution.ipynb #c6cd8c10
-def _lines(result: Any, rows: pd.DataFrame, x: Any, title: str, domain: list[float], here: float) -> list[Any]:
-    colour = alt.Color("strategy:N", scale=scale_of(colours_of(result.decision)), legend=None)
-    y = alt.Y("gain:Q", title=in_unit(title, result.decision.costs.unit)).scale(domain=domain, nice=False)
+def _drawn(result: Any, rows: pd.DataFrame, most: int) -> tuple[dict[str, str], list[str]]:
+    behind = (rows.groupby("at").gain.transform("max") - rows.gain).groupby(rows.strategy).agg(["min", "mean"])
+    drawn, notes = leading(behind.sort_values(["min", "mean"]).index, most)
+    return colours_of(result.decision, drawn), notes
+
+
+def _lines(
+    colours: dict[str, str], rows: pd.DataFrame, x: Any, title: str, domain: list[float], here: float
+) -> list[Any]:
+    colour = alt.Color("strategy:N", scale=scale_of(colours), legend=None)
+    y = alt.Y("gain:Q", title=title).scale(domain=domain, nice=False)
     visible = (rows.gain >= domain[0]).groupby(rows.strategy).transform("mean")
-    rows = rows[visible > 0.1]
+    rows = rows[(visible > 0.1) & rows.strategy.isin(list(colours))]
     ends = rows.groupby("strategy", sort=False).gain.last()
-    tips = ["strategy:N", alt.Tooltip("gain:Q", format=",.4~r")]
+    tips = [alt.Tooltip("strategy:N"), alt.Tooltip("gain:Q", format=",.4~r")]
     return [
         alt.Chart(rows).mark_line(clip=True).encode(x, y, colour, tooltip=tips),
         alt.Chart(pd.DataFrame({"at": [here]})).mark_rule(color=INK, strokeDash=[5, 4]).encode(x),
@@ -36,7 +44,7 @@ def _lines(result: Any, rows: pd.DataFrame, x: Any, title: str, domain: list[flo
 
 # %% ../../nbs/charts/institution.ipynb #e0f0172c
 @chart_for(BreakEven, "volume")
-def volume_chart(result: BreakEven) -> Any:
+def volume_chart(result: BreakEven, most: int = MOST) -> Any:
     """Each strategy's total gain against the number of patients."""
     reach = 1.25 * max(result.patients, min(max(result.best_from.values()), 20 * result.patients))
     rows = result.curve(np.linspace(0, reach, 21)).rename(columns={"patients": "at"})
@@ -44,21 +52,25 @@ def volume_chart(result: BreakEven) -> Any:
     high = max(leader.upper.max(), rows.gain.max(), result.lines.startup.max() / 4) or 1
     low = min(-result.lines.startup.max(), leader.lower.min(), -high / 8)
     x = alt.X("at:Q", title="Patients").scale(domain=[0, reach], nice=False)
-    hue = colours_of(result.decision)[leader.strategy.iloc[0]]
-    band = alt.Chart(leader).mark_area(color=hue, opacity=0.16, clip=True).encode(x, y="lower:Q", y2="upper:Q")
-    layers = _lines(result, rows, x, f"Total gain over {result.current}", [1.1 * low, 1.05 * high], result.patients)
+    colours, left_out = _drawn(result, rows, most)
+    hue = colours.get(leader.strategy.iloc[0], MUTED)
+    band = (
+        alt.Chart(leader).mark_area(color=hue, opacity=0.16, clip=True).encode(x, alt.Y("lower:Q"), alt.Y2("upper:Q"))
+    )
+    axis = in_unit(f"Total gain over {result.current}", result.decision.costs.unit)
+    layers = _lines(colours, rows, x, axis, [1.1 * low, 1.05 * high], result.patients)
     title = "No purchase is ever repaid" if result.lines.startup.max() > 0 else "There is nothing to repay"
     if np.isfinite(result.volume):
         title = f"The start-up cost is repaid after {np.ceil(result.volume):,.0f} patients"
         dot = alt.Chart(pd.DataFrame({"at": [result.volume], "gain": 0}))
-        layers.append(dot.mark_point(filled=True, size=90, color=INK, opacity=1, clip=True).encode(x, y="gain:Q"))
+        layers.append(dot.mark_point(filled=True, size=90, color=INK, opacity=1, clip=True).encode(x, alt.Y("gain:Q")))
     layers.insert(1, band)
-    notes = [f"The dashed line is at {amount(result.patients)} patients.", *result.notes()]
+    notes = [f"The dashed line is at {amount(result.patients)} patients.", *left_out, *result.notes()]
     return finish(alt.layer(*layers), title, result.summary(), notes)
 
 # %% ../../nbs/charts/institution.ipynb #660de73c
 @chart_for(RiskAverse, "tolerance")
-def tolerance_chart(result: RiskAverse) -> Any:
+def tolerance_chart(result: RiskAverse, most: int = MOST) -> Any:
     """Each strategy's certainty equivalent against the risk tolerance."""
     middle = result.risk_tolerance if np.isfinite(result.risk_tolerance) else result.to_frame().sd.max() or 1
     curves = result.curve(middle * np.geomspace(30, 1 / 5, 30))
@@ -72,9 +84,13 @@ def tolerance_chart(result: RiskAverse) -> Any:
     title = in_unit("Risk tolerance", result.decision.costs.unit) + ", more averse to the right"
     x = alt.X("at:Q", title=title).scale(type="log", reverse=True, nice=False)
     x = x.axis(format="~s", grid=False, values=[k * 10.0**p for p in range(-9, 16) for k in (1, 3)])
-    layers = _lines(result, rows, x, f"Certainty equivalent over {base}", [low - room, high + room], middle)
+    (colours, left_out), axis = (
+        _drawn(result, rows, most),
+        in_unit(f"Certainty equivalent over {base}", result.decision.costs.unit),
+    )
+    layers = _lines(colours, rows, x, axis, [low - room, high + room], middle)
     layers = layers if np.isfinite(result.risk_tolerance) else layers[::2]
-    return finish(alt.layer(*layers), result.strategy.advice(), result.summary(), result.notes())
+    return finish(alt.layer(*layers), result.strategy.advice(), result.summary(), left_out + result.notes())
 
 # %% ../../nbs/charts/institution.ipynb #d38a2d77
 @chart_for(Subgroups, "thresholds", default=True)
@@ -118,9 +134,9 @@ def gain_chart(result: Subgroups) -> Any:
     )
     chart = alt.layer(
         alt.Chart(pd.DataFrame({"gain": [0]})).mark_rule(color=MUTED).encode(alt.X("gain:Q", title=title)),
-        base.mark_rule(strokeWidth=3, color=INK).encode(x="lower:Q", x2="upper:Q"),
-        base.mark_circle(size=130, color=INK, opacity=1).encode(x="gain:Q"),
-        base.mark_point(shape="triangle-down", size=90, color=MUTED, yOffset=-13).encode(x="expected_gain:Q"),
+        base.mark_rule(strokeWidth=3, color=INK).encode(alt.X("lower:Q"), alt.X2("upper:Q")),
+        base.mark_circle(size=130, color=INK, opacity=1).encode(alt.X("gain:Q")),
+        base.mark_point(shape="triangle-down", size=90, color=MUTED, yOffset=-13).encode(alt.X("expected_gain:Q")),
     ).properties(width=WIDTH - 140, height=alt.Step(56))
     key = "Dots are held-out gains, with 90% intervals. Triangles are what the fitted models expect."
     return finish(chart, "What separate rules gain", result.summary(), [key, *result.decision.posterior.notes()])

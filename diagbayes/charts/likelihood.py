@@ -16,9 +16,9 @@ from ..bedside.bands import Bands
 from ..bedside.dichotomy import DichotomisingLoss
 from ..bedside.independence import IndependenceCost
 from ..bedside.measured import LikelihoodCurve
-from .patient import banded, chance_axis, coloured, diagonal, marked
+from .parts import banded, chance_axis, coloured, diagonal, marked
 from .plot import chart_for
-from .style import DISEASED, HEALTHY, HEIGHT, INK, TEST_COLOURS, WIDTH, finish
+from .style import DISEASED, HEALTHY, HEIGHT, INK, TEST_COLOURS, WIDTH, finish, in_unit
 from ..display import amount, percent
 
 # %% ../../nbs/charts/likelihood.ipynb #afa41ef4
@@ -30,7 +30,7 @@ def _on_ratio_axis(frame: pd.DataFrame) -> tuple[pd.DataFrame, Any, Any]:
     ticks = np.outer(10.0 ** np.arange(-4, 5), [1] if high / low > 2000 else [1, 2, 5]).ravel()
     axis = alt.Axis(values=[tick for tick in ticks.tolist() if low <= tick <= high], format=",~g", labelOverlap=False)
     scale = alt.Scale(type="log", domain=[low, high], nice=False)
-    neutral = alt.Chart(pd.DataFrame({"one": [1]})).mark_rule(color=INK, strokeDash=[4, 3]).encode(y="one:Q")
+    neutral = alt.Chart(pd.DataFrame({"one": [1]})).mark_rule(color=INK, strokeDash=[4, 3]).encode(alt.Y("one:Q"))
     return frame, alt.Y("likelihood_ratio:Q", title="Likelihood ratio", scale=scale, axis=axis), neutral
 
 
@@ -49,7 +49,7 @@ def _band_note(frame: pd.DataFrame) -> list[str]:
 def ratio_curve(curve: LikelihoodCurve) -> Any:
     """The likelihood ratio against the measured value."""
     frame, y, neutral = _on_ratio_axis(curve.to_frame().reset_index())
-    chart = banded(frame, _result_axis(curve, frame.value), y, alt.value(TEST_COLOURS[0])) + neutral
+    chart = banded(frame, _result_axis(curve, frame.value), y, alt.ColorValue(TEST_COLOURS[0])) + neutral
     notes = _band_note(frame) + curve.notes()[curve.prior is not None :]
     return finish(chart, f"What each value of {curve.marker} says", curve.summary(), notes)
 
@@ -60,9 +60,11 @@ def probability_curve(curve: LikelihoodCurve) -> Any:
     frame = curve.probabilities().reset_index()
     y = chance_axis(alt.Y, "probability", "Probability after the test", min(1, 1.1 * frame.upper.max()) or 1)
     before = (
-        alt.Chart(pd.DataFrame({"prior": [curve.prior]})).mark_rule(color=INK, strokeDash=[4, 3]).encode(y="prior:Q")
+        alt.Chart(pd.DataFrame({"prior": [curve.prior]}))
+        .mark_rule(color=INK, strokeDash=[4, 3])
+        .encode(alt.Y("prior:Q"))
     )
-    chart = banded(frame, _result_axis(curve, frame.value), y, alt.value(DISEASED)) + before
+    chart = banded(frame, _result_axis(curve, frame.value), y, alt.ColorValue(DISEASED)) + before
     return finish(
         chart, f"The probability at each value of {curve.marker}", curve.summary(), _band_note(frame) + curve.notes()
     )
@@ -80,8 +82,8 @@ def band_ratios(bands: Bands) -> Any:
     colour = coloured("argues", {"for the condition": DISEASED, "against": HEALTHY})
     chart = alt.layer(
         base.mark_circle(size=90, opacity=1).encode(y, colour),
-        base.mark_rule(strokeWidth=8, opacity=0.3).encode(colour, y="lower:Q", y2="upper:Q"),
-        base.mark_text(align="left", dx=10).encode(y, text="text:N"),
+        base.mark_rule(strokeWidth=8, opacity=0.3).encode(colour, alt.Y("lower:Q"), alt.Y2("upper:Q")),
+        base.mark_text(align="left", dx=10).encode(y, alt.Text("text:N")),
         neutral,
     )
     return finish(chart, f"What each band of {bands.marker} says", bands.summary(), bands.notes())
@@ -96,13 +98,13 @@ def worth_curves(lost: DichotomisingLoss) -> Any:
     names = {"measured": "the measured value", "yes_no": f"yes/no at {amount(lost.cut, digits=4)}"}
     lines = frame.rename(columns=names).melt("prior", list(names.values()), "report", "worth")
     x = chance_axis(alt.X, "prior", "Probability before the test", top)
-    y = alt.Y("worth:Q", title="Worth per patient" + f" ({lost.unit})" * bool(lost.unit))
+    y = alt.Y("worth:Q", title=in_unit("Worth per patient", lost.unit))
     colour = coloured("report", dict(zip(names.values(), TEST_COLOURS, strict=False)))
     chart = alt.Chart(lines, width=WIDTH, height=HEIGHT).mark_line(clip=True).encode(x, y, colour)
     chart += (
         alt.Chart(frame)
         .mark_area(color=TEST_COLOURS[0], opacity=0.16, clip=True)
-        .encode(x, y="yes_no:Q", y2="measured:Q")
+        .encode(x, alt.Y("yes_no:Q"), alt.Y2("measured:Q"))
     )
     if lost.priors.size == 1:
         chart += marked(lost.priors[0], f"loses {amount(lost.loss, lost.unit)}", flip=lost.priors[0] > 0.8 * top)

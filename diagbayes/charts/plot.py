@@ -40,7 +40,10 @@ def _load_charts() -> None:
 
 
 def plot(result: Any, kind: str | None = None, **options: Any) -> Any:
-    """An Altair chart of `result`. Save it with `.save("figure.png")`, or as `.svg`."""
+    """An Altair chart of `result`. Save it with `.save("figure.png")`, or as `.svg`.
+
+    Given an Altair chart of your own, it returns a copy that displays in JupyterLab with no internet.
+    """
     _load_charts()
     types = [base for base in type(result).__mro__ if base in _CHARTS]
     if not types:

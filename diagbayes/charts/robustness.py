@@ -12,15 +12,18 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from .parts import colours_of, end_labels, in_unit
+from .parts import MOST, colours_of, end_labels, leading
 from .plot import chart_for
-from .style import HEIGHT, INK, MUTED, NO_TEST_COLOURS, WIDTH, finish, scale_of
+from .style import HEIGHT, INK, MUTED, NO_TEST_COLOURS, WIDTH, finish, in_unit, scale_of
 from ..choice.regions import WinnerMap
 from ..choice.robustness import Robustness
 from ..choice.sweep import Input, Sweep
 from ..validation import Floats
 
 # %% ../../nbs/charts/robustness.ipynb #26b70911
+_SOLID_NOW = alt.ExprRef("datum.now ? [1, 0] : [4, 4]")
+
+
 def _axis(channel: Any, field: str, moved: Input, values: Floats) -> Any:
     title = in_unit(
         moved.label[0].upper() + moved.label[1:], "" if moved.is_share or moved.name == "qalys" else moved.unit
@@ -29,51 +32,62 @@ def _axis(channel: Any, field: str, moved: Input, values: Floats) -> Any:
     return channel(field, title=title, scale=scale).axis(format=".3~%" if moved.is_share else ",.4~r", tickCount=5)
 
 
-def _lines(sweep: Sweep, frame: pd.DataFrame, axis: str, domain: tuple[float, float], title: str, form: str) -> Any:
+def _lines(
+    sweep: Sweep, frame: pd.DataFrame, axis: str, domain: tuple[float, float], title: str, form: str, most: int
+) -> Any:
+    winners = sweep.to_frame().query("best").strategy.value_counts().index
+    drawn, notes = leading([sweep.decision.best, *winners, *sweep.decision.strategies, *frame.strategy.unique()], most)
+    frame = frame[frame.strategy.isin(drawn)]
     x = _axis(alt.X, "value:Q", sweep.input, sweep.values)
     y = alt.Y("height:Q", title=axis).scale(domain=list(domain), nice=False).axis(format=form)
-    colour = alt.Color("strategy:N", scale=scale_of(colours_of(sweep.decision)), legend=None)
-    tips = ["strategy:N", alt.Tooltip("value", format=",.4~r"), alt.Tooltip("height", title="result", format=form)]
+    colour = alt.Color("strategy:N", scale=scale_of(colours_of(sweep.decision, drawn)), legend=None)
+    tips = [
+        alt.Tooltip("strategy:N"),
+        alt.Tooltip("value", format=",.4~r"),
+        alt.Tooltip("height", title="result", format=form),
+    ]
     lines = alt.Chart(frame[["value", "strategy", "height"]]).mark_line(clip=True).encode(x, y, colour, tooltip=tips)
-    marks = [(s.value, sweep.input.text(s.value), [4, 4], -8 - 14 * (i % 3)) for i, s in enumerate(sweep.switches)]
-    marks += [(sweep.input.value, "now", [1, 0], -8 - 14 * min(3, len(marks)))] * bool(
-        sweep.values[0] <= sweep.input.value <= sweep.values[-1]
+    marks = [(switch.value, sweep.input.text(switch.value), False) for switch in sweep.switches]
+    marks += [(sweep.input.value, "now", True)] * bool(sweep.values[0] <= sweep.input.value <= sweep.values[-1])
+    rows = pd.DataFrame(marks, columns=["value", "text", "now"]).sort_values("value")
+    marked = alt.Chart(rows.assign(lift=-8 - 14 * (np.arange(len(rows)) % 3))).encode(x)
+    chart = alt.layer(
+        lines,
+        end_labels(frame.groupby("strategy").height.last(), domain, colour),
+        marked.mark_rule(color=INK, strokeDash=_SOLID_NOW),
+        marked.mark_text(y=0, dy={"expr": "datum.lift"}, fontSize=12).encode(alt.Text("text:N")),
     )
-    layers = [lines, end_labels(frame.groupby("strategy").height.last(), domain, colour)]
-    for value, text, dash, lift in marks:
-        mark = alt.Chart(pd.DataFrame({"value": [value], "text": [text]})).encode(x)
-        layers += [
-            mark.mark_rule(color=INK, strokeDash=dash),
-            mark.mark_text(dy=lift, fontSize=12).encode(y=alt.value(0), text="text:N"),
-        ]
-    chart = alt.layer(*layers).properties(width=WIDTH, height=HEIGHT)
-    return finish(chart, title, sweep.summary(), [sweep.summary(), *sweep.notes()])
+    return finish(chart, title, sweep.summary(), [sweep.summary(), *notes, *sweep.notes()])
 
 # %% ../../nbs/charts/robustness.ipynb #97a196aa
 @chart_for(Sweep, "gain", default=True)
-def gain_chart(sweep: Sweep) -> Any:
+def gain_chart(sweep: Sweep, most: int = MOST) -> Any:
     """Each strategy's gain over not testing, at its best threshold, as one input moves."""
     frame = sweep.to_frame().rename(columns={"gain": "height"})
     tests = frame.height[~frame.strategy.isin(list(NO_TEST_COLOURS))]
     low, high = min([0, *tests]), max([0, *tests])
     margin = (high - low) * 0.06 or 1
     axis = in_unit("Gain per patient over not testing", sweep.decision.costs.unit)
-    return _lines(sweep, frame, axis, (low - margin, high + margin), f"Which is best, by {sweep.input.label}?", ",.4~r")
+    return _lines(
+        sweep, frame, axis, (low - margin, high + margin), f"Which is best, by {sweep.input.label}?", ",.4~r", most
+    )
 
 
 @chart_for(Sweep, "utility")
-def maximum_utility_chart(sweep: Sweep) -> Any:
+def maximum_utility_chart(sweep: Sweep, most: int = MOST) -> Any:
     """Each strategy's maximum expected utility as one input moves: the plot of the paper's section 6.2."""
     frame = sweep.to_frame().rename(columns={"expected_utility": "height"})
     axis, domain = in_unit("Utility per patient", sweep.decision.costs.unit), (frame.height.min(), frame.height.max())
-    return _lines(sweep, frame, axis, domain, f"Maximum expected utility, by {sweep.input.label}", ",.4~r")
+    return _lines(sweep, frame, axis, domain, f"Maximum expected utility, by {sweep.input.label}", ",.4~r", most)
 
 
 @chart_for(Sweep, "acceptability")
-def acceptability_chart(sweep: Sweep) -> Any:
+def acceptability_chart(sweep: Sweep, most: int = MOST) -> Any:
     """Each strategy's probability of being best as one input moves."""
     frame = sweep.acceptability.rename_axis(columns="strategy").stack().rename("height").reset_index()
-    return _lines(sweep, frame, "Probability of being best", (-0.01, 1.01), "How likely is each to be best?", ".0%")
+    return _lines(
+        sweep, frame, "Probability of being best", (-0.01, 1.01), "How likely is each to be best?", ".0%", most
+    )
 
 # %% ../../nbs/charts/robustness.ipynb #2cbfc17d
 @chart_for(Robustness, "tornado", default=True)
@@ -81,30 +95,26 @@ def tornado_chart(result: Robustness, most: int = 12) -> Any:
     """The best strategy's margin over its closest rival at each end of the `most` influential inputs' ranges."""
     decision, rows = result.decision, []
     for name, row in result.margins[:most].iterrows():
-        moved, leftmost = result.inputs[name], "low" if row.margin_at_low <= row.margin_at_high else "high"
-        for end in ("low", "high"):
-            margin, left = row[f"margin_at_{end}"], end == leftmost
-            tip = (min if left else max)(margin, decision.gain)
-            rows.append((moved.label, f"{end} value", moved.text(row[end]), margin, decision.gain, tip, left))
-    bars = pd.DataFrame(rows, columns=["input", "end", "value", "margin", "now", "tip", "left"])
-    low, high = min(0, bars.tip.min()), max(0, bars.tip.max())
+        moved = result.inputs[name]
+        rows += [
+            (moved.label, f"{end} value", moved.text(row[end]), row[f"margin_at_{end}"]) for end in ("low", "high")
+        ]
+    bars = pd.DataFrame(rows, columns=["input", "end", "value", "margin"]).assign(now=decision.gain)
+    low, high = min(0, bars.margin.min()), max(decision.gain, bars.margin.max())
     room = (high - low) * 0.2 or 1
     title = in_unit(f"Margin of {decision.best} over its closest rival, per patient", decision.costs.unit)
     x = alt.X("margin:Q", title=title).scale(domain=[low - room, high + room], nice=False)
-    base = alt.Chart(bars).encode(alt.Y("input:N", sort=None, title=None).axis(ticks=False))
+    y, lines = alt.Y("input:N", sort=None, title=None).axis(ticks=False), alt.YOffset("end:N", sort="descending")
+    base, left = alt.Chart(bars).encode(x, y, lines), "datum.margin < datum.now"
     shades = alt.Color("end:N", title=None, scale=scale_of({"low value": "#C5CBD1", "high value": MUTED}))
-    layers = [
-        base.mark_bar(height=18).encode(
-            x, shades, x2="now:Q", tooltip=["input", "value", alt.Tooltip("margin", format=",.3~r")]
-        )
-    ]
-    for side, align, shift in [("datum.left", "right", -5), ("!datum.left", "left", 5)]:
-        layers.append(
-            base.transform_filter(side).mark_text(align=align, dx=shift, fontSize=12).encode(x="tip:Q", text="value:N")
-        )
-    for value, dash in [(0, [4, 4]), (decision.gain, [1, 0])]:
-        layers.append(alt.Chart(pd.DataFrame({"margin": [value]})).mark_rule(color=INK, strokeDash=dash).encode(x))
-    chart = alt.layer(*layers).properties(width=WIDTH - 60, height=alt.Step(32))
+    tips = [alt.Tooltip("input:N"), alt.Tooltip("value:N"), alt.Tooltip("margin:Q", format=",.3~r")]
+    beside: dict[str, Any] = {"align": {"expr": f"{left} ? 'right' : 'left'"}, "dx": {"expr": f"{left} ? -5 : 5"}}
+    rules = alt.Chart(pd.DataFrame({"margin": [0, decision.gain], "now": [False, True]})).encode(x)
+    chart = alt.layer(
+        base.mark_bar().encode(shades, alt.X2("now"), tooltip=tips),
+        base.mark_text(fontSize=12, **beside).encode(alt.Text("value:N")),
+        rules.mark_rule(color=INK, strokeDash=_SOLID_NOW),
+    ).properties(width=WIDTH - 60, height=38 * len(bars) // 2)
     notes = ["Left of the dashed line, the decision changes.", *decision.posterior.notes()]
     return finish(chart, result.summary(), result.summary(), notes)
 
@@ -124,11 +134,13 @@ def map_chart(result: WinnerMap) -> Any:
         ]
     frame = pd.DataFrame(strips, columns=["best", "x", "x2", "y", "y2"])
     x, y = _axis(alt.X, "x:Q", result.x, xs), _axis(alt.Y, "y:Q", result.y, ys)
-    colours = scale_of(
-        {name: colour for name, colour in colours_of(result.decision).items() if name in set(frame.best)}
+    colours = scale_of(colours_of(result.decision, frame.best.value_counts().index))
+    paint = [channel("best:N", title="Best strategy", scale=colours) for channel in (alt.Fill, alt.Stroke)]
+    regions = (
+        alt.Chart(frame)
+        .mark_rect(strokeWidth=0.6)
+        .encode(x, y, *paint, alt.X2("x2:Q"), alt.Y2("y2:Q"), tooltip=[alt.Tooltip("best:N")])
     )
-    paint = [alt.Fill("best:N", title="Best strategy", scale=colours), alt.Stroke("best:N", scale=colours, legend=None)]
-    regions = alt.Chart(frame).mark_rect(strokeWidth=0.6).encode(x, y, *paint, x2="x2:Q", y2="y2:Q", tooltip=["best:N"])
     now = alt.Chart(pd.DataFrame({"x": [result.x.value], "y": [result.y.value]})).encode(x, y)
     dot = now.mark_point(filled=True, size=120, color=INK, stroke="white", opacity=1, clip=True)
     label = now.mark_text(text="now", align="left", dx=10, color="white", fontWeight="bold", clip=True)

@@ -16,7 +16,7 @@ import pandas as pd
 from ..bedside.cuts import Cut
 from ..bedside.net_benefit import DecisionCurve
 from ..bedside.roc import Curve, Roc
-from .patient import banded, chance_axis, coloured, diagonal, marked
+from .parts import MOST, banded, chance_axis, coloured, diagonal, leading, marked
 from .plot import chart_for
 from .style import INK, NO_TEST_COLOURS, finish, strategy_colours
 from ..display import amount, listing, percent
@@ -33,11 +33,10 @@ def iso_utility(cut: Cut) -> pd.DataFrame:
 def _roc_chart(curves: Mapping[str, Curve], cuts: Mapping[str, Cut], labels: Mapping[str, str]) -> Any:
     x = chance_axis(alt.X, "false_positive_rate", "False-positive rate (1 − specificity)")
     y = chance_axis(alt.Y, "sensitivity", "Sensitivity")
-    hues = strategy_colours(next(iter(curves.values())).known.names)
+    hues = strategy_colours(next(iter(curves.values())).known.names, labels)
     colour = coloured("marker", {label: hues[name] for name, label in labels.items()})
-    most = min(300, max(10, 4000 // len(curves)))  # Altair refuses a table of more than 5,000 rows
     lines = pd.concat(
-        c.points(most).drop(columns="threshold").reset_index().assign(marker=labels[n]) for n, c in curves.items()
+        c.points().drop(columns="threshold").reset_index().assign(marker=labels[n]) for n, c in curves.items()
     )
     bands = pd.concat(curve.band.assign(marker=labels[name]) for name, curve in curves.items())
     rows = [[labels[name], 1 - cut.specificity, float(cut.sensitivity), cut.rule] for name, cut in cuts.items()]
@@ -46,26 +45,26 @@ def _roc_chart(curves: Mapping[str, Curve], cuts: Mapping[str, Cut], labels: Map
     )
     lead = max(cuts.values(), key=lambda cut: cut.sensitivity - min(cut.slope, 1e12) * (1 - cut.specificity))
     return alt.layer(
-        alt.Chart(lines).mark_line().encode(x, y, colour, order="index:Q"),
-        alt.Chart(bands).mark_area(opacity=0.14).encode(x, colour, y="lower:Q", y2="upper:Q"),
+        alt.Chart(lines).mark_line().encode(x, y, colour, alt.Order("index:Q")),
+        alt.Chart(bands).mark_area(opacity=0.14).encode(x, colour, alt.Y("lower:Q"), alt.Y2("upper:Q")),
         diagonal(),
         alt.Chart(iso_utility(lead)).mark_line(color=INK, strokeWidth=1.5, strokeDash=[6, 4]).encode(x, y),
-        points.mark_circle(size=100, opacity=1, stroke=INK).encode(colour, tooltip="rule:N"),
+        points.mark_circle(size=100, opacity=1, stroke=INK).encode(colour, tooltip=alt.Tooltip("rule:N")),
     ).properties(width=400, height=400)
 
 # %% ../../nbs/charts/roc.ipynb #fa1c1a73
 @chart_for(Roc, "roc")
-def roc_curves(result: Roc) -> Any:
-    """Each marker's ROC curve and chosen cut, with the iso-utility line."""
-    labels = {name: f"{name} (AUC {result.auc(name):.3f})" for name in result.curves}
-    slope = amount(next(iter(result.chosen.values())).slope)
-    line = "Youden's line" if result.utilities is None else "the iso-utility line"
-    title = f"ROC curve of {next(iter(labels.values()))}" if len(labels) == 1 else "ROC curves"
-    dots = listing(
-        cut.rule if np.isfinite(cut.threshold) else f"{name}, {cut.rule}" for name, cut in result.chosen.items()
-    )
-    notes = [f"Called positive at the dots: {dots}.", f"Dashed: {line}, of slope {slope}.", *result.notes()]
-    return finish(_roc_chart(result.curves, result.chosen, labels), title, result.summary(), notes)
+def roc_curves(result: Roc, most: int = MOST) -> Any:
+    """The ROC curves and chosen cuts of the `most` markers with the largest areas, with the iso-utility line."""
+    drawn, notes = leading(sorted(result.curves, key=lambda name: -result.auc(name)), most)
+    drawn = drawn if notes else list(result.curves)
+    curves, cuts = {name: result.curves[name] for name in drawn}, {name: result.chosen[name] for name in drawn}
+    labels = {name: f"{name} (AUC {result.auc(name):.3f})" for name in drawn}
+    slope, line = amount(cuts[drawn[0]].slope), "Youden's line" if result.utilities is None else "the iso-utility line"
+    title = f"ROC curve of {labels[drawn[0]]}" if len(labels) == 1 else "ROC curves"
+    dots = listing(cut.rule if np.isfinite(cut.threshold) else f"{name}, {cut.rule}" for name, cut in cuts.items())
+    notes += [f"Called positive at the dots: {dots}.", f"Dashed: {line}, of slope {slope}.", *result.notes()]
+    return finish(_roc_chart(curves, cuts, labels), title, result.summary(), notes)
 
 
 @chart_for(Cut, "roc")
@@ -76,31 +75,35 @@ def one_cut(cut: Cut) -> Any:
     return finish(chart, f"What calling {cut.rule} positive implies", cut.summary(), [cut.summary(), *cut.notes()])
 
 # %% ../../nbs/charts/roc.ipynb #db79dc3f
-def _decision_chart(result: DecisionCurve, frame: pd.DataFrame, field: str, axis: str, title: str) -> Any:
+def _decision_chart(result: DecisionCurve, frame: pd.DataFrame, field: str, axis: str, title: str, most: int) -> Any:
+    regret = frame.groupby("threshold").net_benefit.transform("max") - frame.net_benefit
+    drawn, notes = leading(regret.groupby(frame.strategy, sort=False).mean().sort_values(kind="stable").index, most)
+    frame = frame[frame.strategy.isin(drawn)]
     frame = frame.assign(**{name: 100 * frame[name] for name in (field, "lower", "upper")})
     high, top = max(frame.upper.max(), 1e-9), float(result.thresholds.max())
     y = alt.Y(f"{field}:Q", title=axis, scale=alt.Scale(domain=[-0.15 * high, 1.05 * high], nice=False))
     x = chance_axis(alt.X, "threshold", "Threshold probability", top)
-    chart = banded(frame, x, y, coloured("strategy", strategy_colours([*result.rules, *NO_TEST_COLOURS])))
+    colour = coloured("strategy", strategy_colours([*result.rules, *NO_TEST_COLOURS], drawn))
+    chart = banded(frame, x, y, colour)
     if len(result.thresholds) < 10:
-        chart += alt.Chart(frame).mark_circle(opacity=1, clip=True).encode(x, y, chart.layer[0].encoding.color)
+        chart += alt.Chart(frame).mark_circle(opacity=1, clip=True).encode(x, y, colour)
     if result.treatment_threshold is not None and result.treatment_threshold <= top:
         at = result.treatment_threshold
         chart += marked(at, f"your threshold, {percent(at)}", flip=at > 0.7 * top)
-    return finish(chart, title, result.summary(), result.notes()[1:])
+    return finish(chart, title, result.summary(), notes + result.notes()[1:])
 
 
 @chart_for(DecisionCurve, "net benefit", default=True)
-def net_benefits(result: DecisionCurve) -> Any:
+def net_benefits(result: DecisionCurve, most: int = MOST) -> Any:
     """Each strategy's net benefit against the threshold probability, with 95% bands for the tests."""
     frame = result.to_frame()
     frame.loc[~frame.strategy.isin(list(result.rules)), ["lower", "upper"]] = frame.net_benefit
-    return _decision_chart(result, frame, "net_benefit", "Net true positives per 100 patients", "Decision curve")
+    return _decision_chart(result, frame, "net_benefit", "Net true positives per 100 patients", "Decision curve", most)
 
 
 @chart_for(DecisionCurve, "avoided")
-def treatments_avoided(result: DecisionCurve) -> Any:
+def treatments_avoided(result: DecisionCurve, most: int = MOST) -> Any:
     """The needless treatments that each strategy avoids, compared with treating everyone."""
     frame = result.to_frame().assign(lower=lambda f: f.avoided, upper=lambda f: f.avoided)
     title = "Treatments avoided, compared with treating everyone"
-    return _decision_chart(result, frame, "avoided", "Net treatments avoided per 100 patients", title)
+    return _decision_chart(result, frame, "avoided", "Net treatments avoided per 100 patients", title, most)

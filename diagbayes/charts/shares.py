@@ -14,9 +14,8 @@ import pandas as pd
 from scipy import stats
 
 from ..beta import Beta
-from .parts import in_unit
 from .plot import chart_for
-from .style import INK, MUTED, OUTCOME_COLOURS, WIDTH, finish, scale_of
+from .style import INK, MUTED, OUTCOME_COLOURS, OUTCOME_NAMES, WIDTH, finish, in_unit, scale_of
 from ..choice.cross_validation import CrossValidation
 from ..choice.held_out import HeldOutGain
 from ..display import percent
@@ -41,14 +40,14 @@ def outcomes_chart(shares: Classification) -> Any:
     """The number in each of the four outcomes, per 1,000 patients."""
     if np.ndim(shares.tp):
         raise ValueError(f"This holds {np.size(shares.tp):,} rules, and the chart shows one. Classify at one cut-off.")
-    names = {"tp": "true positive", "fn": "false negative", "fp": "false positive", "tn": "true negative"}
+    names = {cell: OUTCOME_NAMES[cell] for cell in OUTCOME_COLOURS}
     frame = pd.DataFrame({"outcome": list(names.values()), "patients": [shares.per(1000)[cell] for cell in names]})
     colours = scale_of({name: OUTCOME_COLOURS[cell] for cell, name in names.items()})
     base = alt.Chart(frame).encode(
         alt.X("patients:Q", title="Patients per 1,000"), alt.Y("outcome:N", sort=None, title=None)
     )
     bars = base.mark_bar().encode(alt.Color("outcome:N", scale=colours, legend=None))
-    chart = alt.layer(bars, base.mark_text(align="left", dx=4).encode(text="patients:Q"))
+    chart = alt.layer(bars, base.mark_text(align="left", dx=4).encode(alt.Text("patients:Q")))
     return finish(chart.properties(width=WIDTH - 90, height=140), "Where 1,000 patients end up", shares.summary())
 
 # %% ../../nbs/charts/shares.ipynb #98ef8ec3
@@ -63,6 +62,6 @@ def held_out_chart(result: CrossValidation | HeldOutGain) -> Any:
     )
     x = alt.X("gain:Q", title=in_unit("Gain per patient", result.decision.costs.unit)).scale(zero=True, padding=12)
     dots = base.mark_circle(color=INK, size=120, opacity=1).encode(x, tooltip=[alt.Tooltip("gain", format=",.3~r")])
-    chart = alt.layer(base.mark_rule(color=MUTED, strokeWidth=3).encode(x="low:Q", x2="high:Q"), dots)
+    chart = alt.layer(base.mark_rule(color=MUTED, strokeWidth=3).encode(alt.X("low:Q"), alt.X2("high:Q")), dots)
     notes = [result.summary(), *result.decision.posterior.notes()]
     return finish(chart.properties(width=WIDTH - 50, height=80), "Does the gain hold up?", result.summary(), notes)

@@ -13,8 +13,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from .decision import gain_curve
-from .parts import in_unit
+from .decision import gain_layers, gain_rows
 from .plot import chart_for
 from .style import HEIGHT, INK, TEST_COLOURS, WIDTH, finish
 from diagbayes.choice.certainty import (
@@ -23,7 +22,6 @@ from diagbayes.choice.certainty import (
     credible_band,
     decision_region,
     gains,
-    without_testing,
 )
 from ..choice.decision import Decision
 from ..theorem import TheoremCheck
@@ -32,18 +30,19 @@ from ..theorem import TheoremCheck
 def _curve(decision: Decision, marker: str, reach: Iterable[float]) -> tuple[Any, pd.DataFrame]:
     ends = [x for x in (*decision_region(decision, marker)[[0, -1]], *reach) if np.isfinite(x)]
     band = credible_band(decision, marker, np.union1d(np.linspace(min(ends), max(ends), 120), ends))
-    title = in_unit(f"Gain per patient over {without_testing(decision).name}", decision.costs.unit)
-    summary = gains(decision).reset_index()
-    shown = summary[summary.gain >= min(0, band.gain_lower.min())]
-    return gain_curve(decision, marker, band, lambda field: alt.Y(field, title=title), shown), band
+    summary, low = gains(decision).reset_index(), min(0, band.gain_lower.min())
+    rows = gain_rows(decision, marker, band, summary[summary.gain >= low], max(0, band.gain_upper.max()) - low)
+    return gain_layers(decision, [marker]).properties(data=rows), band
 
 
 @chart_for(ScoredThreshold, "utility", default=True)
 def scored_chart(scored: ScoredThreshold) -> Any:
     """The test's utility curve, with the named threshold marked."""
     curve, band = _curve(scored.decision, scored.strategy.name, [scored.strategy.threshold])
-    named = alt.Chart(band[band.threshold == scored.strategy.threshold][["threshold", "gain"]]).encode(x="threshold:Q")
-    ring = named.mark_point(color=INK, size=120, opacity=1).encode(y="gain:Q")
+    named = alt.Chart(band[band.threshold == scored.strategy.threshold][["threshold", "gain"]]).encode(
+        alt.X("threshold:Q")
+    )
+    ring = named.mark_point(color=INK, size=120, opacity=1).encode(alt.Y("gain:Q"))
     chart = alt.layer(curve, named.mark_rule(color=INK), ring).properties(width=WIDTH, height=HEIGHT)
     notes = ["The ring is the named threshold, and the dot is this test's best.", *scored.notes()]
     return finish(chart, f"What is lost by treating {scored.strategy.rule}?", scored.summary(), notes)
@@ -54,7 +53,11 @@ def good_chart(good: GoodThresholds) -> Any:
     """The test's utility curve, with the nearly best thresholds shaded."""
     curve, band = _curve(good.decision, good.marker, np.ravel(good.ranges))
     ranges = good.to_frame().clip(band.threshold.min(), band.threshold.max()).rename(columns={"lowest": "threshold"})
-    shade = alt.Chart(ranges).mark_rect(color=INK, opacity=0.12, stroke=INK).encode(x="threshold:Q", x2="highest:Q")
+    shade = (
+        alt.Chart(ranges)
+        .mark_rect(color=INK, opacity=0.12, stroke=INK)
+        .encode(alt.X("threshold:Q"), alt.X2("highest:Q"))
+    )
     chart = alt.layer(curve, shade).properties(width=WIDTH, height=HEIGHT)
     return finish(chart, "Thresholds that are nearly as good", good.summary(), [good.summary(), *good.notes()])
 
@@ -71,9 +74,11 @@ def theorem_chart(check: TheoremCheck) -> Any:
     best = pd.DataFrame({"value": [check.threshold], "ratio": [check.slope]}).replace([np.inf, -np.inf], np.nan)
     level = alt.Chart(best[best.ratio > 0]).encode(y)
     chart = alt.layer(
-        alt.Chart(ratios).mark_line(color=TEST_COLOURS[0]).encode(x, y, tooltip=["value", "ratio"]),
+        alt.Chart(ratios)
+        .mark_line(color=TEST_COLOURS[0])
+        .encode(x, y, tooltip=[alt.Tooltip("value"), alt.Tooltip("ratio")]),
         level.mark_rule(color=INK, strokeDash=[5, 4]),
-        level.mark_text(text="the slope", align="right", dy=-8).encode(x=alt.value("width")),
+        level.mark_text(text="the slope", align="right", dy=-8).encode(alt.XValue("width")),
         level.mark_circle(color=INK, size=90, opacity=1).encode(x),
     ).properties(width=WIDTH, height=HEIGHT)
     return finish(chart, "Where the likelihood ratio meets the costs", check.summary(), [check.summary()])

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..charts.parts import in_unit
-from ..charts.style import DISEASED, INK, MUTED, OUTCOME_COLOURS, strategy_colours
+from ..charts.style import DISEASED, INK, MUTED, OUTCOME_COLOURS, in_unit, strategy_colours
 from .controls import Control, by_ratio, evenly
 from .explorer import Explorer
 from .formula import lookup, pick, say, stack

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..charts.parts import in_unit
-from ..charts.style import INK, NO_TEST_COLOURS, strategy_colours
+from ..charts.style import INK, NO_TEST_COLOURS, in_unit, strategy_colours
 from ..choice.decision import Decision
 from ..choice.strategy import TREAT_ALL, TREAT_NONE
 from .explorer import Explorer

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..charts.parts import in_unit
-from ..charts.style import DISEASED, HEALTHY, strategy_colours
+from ..charts.style import DISEASED, HEALTHY, in_unit, strategy_colours
 from ..choice.strategy import recorded
 from .controls import Control, by_ratio, evenly
 from .formula import lookup, pick

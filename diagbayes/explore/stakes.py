@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..charts.parts import in_unit
-from ..charts.style import NO_TEST_COLOURS
+from ..charts.style import NO_TEST_COLOURS, in_unit
 from ..choice.decision import Decision, decide
 from ..choice.strategy import NoTest, SingleTest, condition
 from ..costs import Costs, expected_utility

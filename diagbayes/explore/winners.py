@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from ..charts.parts import colours_of, in_unit
-from ..charts.style import MUTED
+from ..charts.parts import colours_of
+from ..charts.style import MUTED, in_unit
 from ..choice.decision import Decision
 from ..choice.strategy import NoTest
 from ..choice.sweep import Input, inputs, retune
