@@ -2694,6 +2694,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                    'diagbayes/teaching/datasets.py')},
             'diagbayes.teaching.exercises': { 'diagbayes.teaching.exercises.Answer': ( 'teaching/exercises.html#answer',
                                                                                        'diagbayes/teaching/exercises.py'),
+                                              'diagbayes.teaching.exercises.Answer.revealed': ( 'teaching/exercises.html#answer.revealed',
+                                                                                                'diagbayes/teaching/exercises.py'),
                                               'diagbayes.teaching.exercises.Feedback': ( 'teaching/exercises.html#feedback',
                                                                                          'diagbayes/teaching/exercises.py'),
                                               'diagbayes.teaching.exercises.Feedback._repr_html_': ( 'teaching/exercises.html#feedback._repr_html_',

@@ -51,7 +51,9 @@ def stage_pages(nbs: Path, pages: list[Page], sections: list[Section], outputs: 
     sys.path.insert(0, str(ROOT))
     from reference import db, reference
 
-    notebooks = {page.file: page.notebook(outputs[page.path], db.__all__) for page in pages}
+    from diagbayes.teaching.exercises import course_answers
+
+    notebooks = {page.file: page.notebook(outputs[page.path], db.__all__, course_answers()) for page in pages}
     notebooks["index.ipynb"].cells.append(nbformat.v4.new_markdown_cell(cards(sections)))
     for section in sections:
         top = nbformat.v4.new_raw_cell(front_matter(title=section.title, description=section.about))

@@ -4,10 +4,11 @@ import ast
 import json
 import posixpath
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
+from typing import Any
 
 from nbformat import NotebookNode, v4
 
@@ -40,14 +41,21 @@ class Page:
         self.title, self.about = heading[1], " ".join(re.sub(r"(?m)^>", "", heading[2]).split())
         self.cells[0] = ("markdown", self.cells[0][1][heading.end() :])
 
-    def notebook(self, outputs: list[list[dict]], public: Collection[str]) -> NotebookNode:
-        """This page with its `outputs`. Mentions of the `public` names link to the API reference."""
+    def notebook(self, outputs: list[list[dict]], public: Collection[str], answers: Mapping[str, Any]) -> NotebookNode:
+        """This page with its `outputs`. Mentions of the `public` names link to the API reference.
+
+        A reader of the site cannot run a prediction's cell, so it gives way to its entry in `answers`, folded.
+        """
         module = next((found[1] for _, text in self.cells if (found := re.match(r"#\| default_exp (\S+)", text))), "")
         layout = LAYOUTS.get(self.name.split("/")[0], {"body_classes": "derivation-page"} if module else {})
         cells = [v4.new_raw_cell(front_matter(title=self.title, description=self.about, **layout))]
         anchored: set[str] = set()
         for (kind, source), shown in zip(self.cells, outputs, strict=True):
-            if kind == "code":
+            if kind == "code" and (asked := re.fullmatch(r'guess = \.\.\.\npredict\("(.+)", guess\)\s*', source)):
+                prompt = "<summary>Make your guess, then unfold the answer</summary>"
+                answer = f"<p>{escape(answers[asked[1]].revealed())}</p>"
+                cells.append(v4.new_markdown_cell(_raw(f'<details class="prediction">{prompt}{answer}</details>')))
+            elif kind == "code":
                 cells += _code_cells(source, shown, module, anchored)
             else:
                 cells.append(v4.new_markdown_cell(self._linked(source, public)))

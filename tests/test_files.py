@@ -61,6 +61,7 @@ SAME = {
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "short row": CLEAN.replace("no,\n", "no\n"),
     "total": CLEAN + "Total,1231.75\n",
+    "dashes for units": CLEAN.replace("größe\n", "größe\n-,-\n"),
     "units": CLEAN.replace("größe\n", "größe\n,(cm)\n"),
     **{f"missing as {gap}": CLEAN.replace("no,\n", f"no,{gap}\n") for gap in ("NA", "n/a", ".", "-", "#N/A", "NULL")},
 }
@@ -87,6 +88,7 @@ def test_a_header_keeps_its_own_quotation_marks():
 
 def test_a_stated_encoding():
     assert table_of("болен,срб\n1,2\n", encoded="cp1251", encoding="cp1251").columns == ["болен", "срб"]
+    assert_clean(table_of(CLEAN, encoded="utf-16-le", encoding="utf-16-le"))
 
 
 def test_columns_are_listed_below_a_title():
@@ -244,6 +246,15 @@ def test_timestamps_are_the_dates_that_their_text_would_be(zone):
     stamps = pd.Series(pd.to_datetime(["2024-03-01 02:00", None])).dt.tz_localize(zone)
     table = read_table({"stamp": stamps, "text": stamps.astype(str)})
     assert_equal(table.dates("stamp"), table.dates("text"))
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-12, 0), (1e12, 0), (1, 1e9), (-1, 0)])
+@pytest.mark.parametrize("layout", [{}, {"sep": ";", "decimal": ","}])
+def test_numbers_of_any_size_come_back_from_text_exactly(scale, offset, layout):
+    values = np.random.default_rng(0).lognormal(size=300) * scale + offset
+    values[7] = np.nan
+    text = pd.DataFrame({"id": range(300), "x": values}).to_csv(index=False, na_rep="n/a", **layout)
+    assert_equal(table_of(text).numbers("x").values, values)
 
 
 def test_only_true_summaries_are_set_aside():

@@ -174,6 +174,16 @@ def test_the_home_page_opens_on_a_live_explorer(visit):
     assert painted(explorer) != move(explorer, "treatment", -1)
 
 
+def test_a_prediction_unfolds_its_answer_and_no_lesson_asks_for_a_kernel(visit, folder):
+    prediction = visit("course/positive_result").locator(".prediction")
+    answer = prediction.get_by_text("The answer is 0.092")
+    assert not answer.is_visible()
+    prediction.locator("summary").click()
+    assert answer.is_visible()
+    for lesson in (folder / "course").glob("*.html"):
+        assert not re.search("Make a guess before|not attempted yet", lesson.read_text("utf-8")), lesson.name
+
+
 def test_search_leads_to_the_page(visit, address, folder):
     page = visit("models/normal")
     page.locator("#quarto-search button").click()

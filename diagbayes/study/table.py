@@ -255,6 +255,8 @@ def _closing_summaries(body: pd.DataFrame, filled: NDArray[np.bool_], rows: NDAr
 def _holds_units(rows: pd.DataFrame) -> bool:
     """Whether the first of these rows describes the columns."""
     columns = [[folded(cell) for cell in column] for _, column in rows.items()]
+    if not "".join(column[0] for column in columns).strip("-–—"):
+        return True
     words = [(first, rest) for first, *rest in columns if first not in cells.NO_NUMBER]
     if any(cells.is_number(first) or first in rest for first, rest in words):
         return False

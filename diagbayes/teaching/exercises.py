@@ -60,6 +60,10 @@ class Answer:
     otherwise: str = "Read the question again, and look at each step of your working."
     because: str = ""
 
+    def revealed(self) -> str:
+        """The answer and its reason, in words."""
+        return f"The answer is {_written(self.value)}. {self.because}"
+
 
 _SET_HERE: dict[str, Answer] = {}
 
@@ -140,4 +144,4 @@ def predict(label: str, guess: Any) -> Feedback:
         return Feedback("blank", "Make a guess before you read on: put it in place of the ... and run the cell.")
     if _kind(guess) != _kind(key.value):
         return Feedback("blank", f"Give your guess as {_kind(key.value)}, and run the cell again.")
-    return Feedback("predicted", f"You said {_written(guess)}. The answer is {_written(key.value)}. {key.because}")
+    return Feedback("predicted", f"You said {_written(guess)}. {key.revealed()}")
