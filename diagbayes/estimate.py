@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .display import amount
-from .validation import Floats, number, plain, probability
+from .validation import Floats, number, plain, probability, single
 
 # %% ../nbs/estimate.ipynb #3e85945a
 #: Enough draws to fix the ends of a 95% interval to about 0.3% of its width.
@@ -22,7 +22,7 @@ DRAWS = 50_000
 
 def tails(level: float = 0.95) -> Floats:
     """The two quantiles that enclose a central interval."""
-    tail = (1 - float(probability("level", level, ends=False))) / 2
+    tail = (1 - single("level", probability("level", level, ends=False))) / 2
     return np.array([tail, 1 - tail])
 
 

@@ -49,7 +49,8 @@
       choice/: combined dependence joint plane rules family score held_out
     Change over time:
       monitoring/:
-        lsc scale joint criterion change comparison simulation visits precision series cohort uncertain patients waiting *
+        lsc scale joint criterion drift change comparison simulation visits precision series grid cohort averaged uncertain
+        verdicts patients waiting *
     Charts:
       charts/: style plot parts patient likelihood roc distributions decision robustness * change monitoring
     Inside the explorers:

@@ -152,3 +152,75 @@ def test_every_result_displays_and_draws_and_says_it_is_synthetic(truth):
         assert "<b>" not in result._repr_html_() and not result.to_frame().isna().any(axis=None)
     for chart in [*map(db.plot, results), db.plot(clinic, patient="<b>x")]:
         assert "Synthetic" in " ".join(chart.to_dict()["title"]["subtitle"])
+
+
+def whole_analysis(table, size=1.0):
+    """Every number that a long table leads to, in units of `size`."""
+    before, visits = table.copy(), db.Visits(table, "measured", patient="patient", time="time")
+    fitted = db.fit_change(visits, precision=0.015 * size, direction="both", true_change=0.01 * size)
+    study, clinic = db.precision_study(visits), db.assess_change(fitted, visits, WORTH)
+    assert all("nan" not in repr(result).lower().split() for result in (visits, fitted, study, clinic))
+    pd.testing.assert_frame_equal(table, before)
+    rows = clinic.to_frame().sort_values("observed")
+    return np.r_[np.r_[study.sd, fitted.odc(WORTH), rows["low"]] / size, rows["probability"]]
+
+
+RAGGED = db.simulate_visits(replace(CHANGE, steady=0.6), 30, np.arange(9) ** 1.2).sample(frac=0.6, random_state=0)
+DISGUISES = {
+    "tiny": (RAGGED.assign(measured=RAGGED["measured"] * 1e-12), 1e-12),
+    "huge": (RAGGED.assign(measured=RAGGED["measured"] * 1e12), 1e12),
+    "offset": (RAGGED.assign(measured=RAGGED["measured"] + 1e6, time=RAGGED["time"] + 1e6), 1),
+    "nullable": (RAGGED.convert_dtypes(), 1),
+    "arrow": (RAGGED.convert_dtypes(dtype_backend="pyarrow"), 1),
+    "categorical": (RAGGED.astype("category"), 1),
+    "text": (RAGGED.assign(patient="P" + RAGGED["patient"].astype(str)), 1),
+    "long identifiers": (RAGGED.assign(patient=RAGGED["patient"] + 2**62), 1),
+    "one index label": (RAGGED.sort_index().set_axis([7] * len(RAGGED)), 1),
+    "no identifier": (pd.concat([RAGGED.convert_dtypes(), pd.DataFrame({"time": [1], "measured": [9]})]), 1),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("disguise", DISGUISES)
+def test_the_form_of_the_table_changes_nothing(disguise):
+    assert_allclose(whole_analysis(*DISGUISES[disguise]), whole_analysis(RAGGED), rtol=1e-5, atol=1e-8)
+
+
+@pytest.mark.parametrize("since", ["baseline", "previous"])
+def test_a_patient_gets_the_same_answer_alone_as_among_longer_series(since):
+    change = replace(CHANGE, steady=0.6)
+    together = db.assess_change(change, db.Visits(RAGGED, "measured", patient="patient", time="time"), since=since)
+    for patient, rows in RAGGED.groupby("patient"):
+        alone = db.assess_change(change, rows["measured"], time=rows["time"], since=since).to_frame()
+        pd.testing.assert_frame_equal(together.to_frame().loc[[patient]], alone.set_axis([patient]), check_names=False)
+
+
+def test_a_code_for_a_missing_identifier_is_not_a_patient():
+    visits = db.Visits(LONG.assign(id=[1, 1, -9, -9]), "bmd", patient="id", time="day", missing=-9)
+    assert visits.patients.tolist() == [1] and visits.left_out["why"].tolist() == ["no patient"] * 2
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("harm", [1e-12, 1e12])
+@pytest.mark.parametrize("precision", [1e-12, 1e3])
+def test_extreme_stakes_and_precisions_give_numbers(harm, precision):
+    change, worth = replace(CHANGE, precision=precision, steady=0.5), db.Utilities(tp=1, fp=-harm, tn=0, fn=0)
+    clinic = db.assess_change(change, [0.9, 0.91, 0.87], worth)
+    for result in (change, clinic, db.compare_criteria(change, worth), db.plan_repeat(change, worth, cost=1e-3)):
+        assert "nan" not in repr(result).lower().split() and not result.to_frame().isna().any(axis=None)
+    assert np.isfinite(clinic.trajectory()).all(axis=None)
+
+
+def test_no_display_or_chart_grows_with_the_patients():
+    def sizes(patients):
+        table = db.simulate_visits(CHANGE, patients, [0, 1, 2])
+        table.loc[::7, "measured"] = None
+        visits = db.Visits(table, "measured", patient="patient", time="time")
+        results = db.precision_study(visits), db.assess_change(CHANGE, visits)
+        return np.array([len(repr(visits)), *(len(r._repr_html_() + db.plot(r).to_json()) for r in results)])
+
+    assert np.all(sizes(20_000) < 1.3 * sizes(200))
+
+
+def test_a_rule_that_never_calls_earns_exactly_nothing():
+    assert db.compare_criteria(replace(CHANGE, mean=0.1), WORTH).to_frame().at["call no one", "expected_utility"] == 0

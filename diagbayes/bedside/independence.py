@@ -16,10 +16,11 @@ from scipy import special
 
 from .action import stakes
 from .evidence import cell_log_ratios, evidence, traced
-from .joint import even_points, log_correction, oriented_correlations, root, score_ranges
+from .joint import log_correction, oriented_correlations, root, score_ranges
 from ..costs import Costs
 from ..display import Result, amount, listing, percent
 from ..estimate import centre
+from ..gaussian import even_points
 from ..models.posterior import Posterior
 from ..utility import Classification, Utilities
 from ..validation import Floats, probability

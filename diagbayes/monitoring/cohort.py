@@ -6,20 +6,24 @@
 __all__ = ['Cohort']
 
 # %% ../../nbs/monitoring/cohort.ipynb #436162b8
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import chebyshev
 from scipy import special
 
-from .change import Drift
+from ..gaussian import even_points
+from .drift import Drift
+from .grid import ALIVE, Patch, Surface, centres, closed_in, drawn, inside
 from .series import Evidence, Series
 from ..validation import Floats
 
 # %% ../../nbs/monitoring/cohort.ipynb #c0c3df46
+def _totals(block: Series, drift: Drift) -> Floats:
+    return np.array([part.sum(axis=0) for part in block.evidence(drift)])
+
+
 class _Conditional(NamedTuple):
     """For each angle and share: the model at S = 1, and what the data say about the rate and about S."""
 
@@ -28,7 +32,11 @@ class _Conditional(NamedTuple):
     squares: Floats
     log_density: Floats
 
+    def scaled(self, size: Floats) -> Drift:
+        """The model at S² = `size`."""
+        return Drift(self.drift.rate, *(size * part for part in self.drift[1:]))
 
+# %% ../../nbs/monitoring/cohort.ipynb #7cdae1ae
 @dataclass(frozen=True, eq=False)
 class _Likelihood:
     blocks: list[Series]
@@ -49,18 +57,19 @@ class _Likelihood:
     @cached_property
     def steps(self) -> int:
         """The number of steps from one visit to the next, over all patients."""
-        return sum(block.times.size - len(block.times) for block in self.blocks)
+        return int(sum(np.sum(block.lengths - 1) for block in self.blocks))
 
     def _drift(self, angle: Floats, share: Floats) -> Drift:
         real, noise = np.sin(angle) ** 2 / self.interval, np.cos(angle) ** 2 / 2
         return Drift(np.zeros_like(angle), real * share / self.interval, real * (1 - share), noise)
 
     def _sums(self, angle: Floats, share: Floats) -> Floats:
-        drift = self._drift(angle, share)
-        return np.sum([np.sum(block.evidence(drift), axis=1) for block in self.blocks], axis=0)
+        cells = len(angle) * max(len(block.who) for block in self.blocks)
+        batches = np.array_split(np.array([angle, share]), 1 + cells // 2**15, axis=1)
+        return np.hstack([sum(_totals(block, self._drift(*batch)) for block in self.blocks) for batch in batches])
 
-    def _at(self, angle: Floats, share: Floats, sums: Floats | None = None) -> _Conditional:
-        drift, fit = self._drift(angle, share), Evidence(*self._sums(angle, share) if sums is None else sums)
+    def _at(self, points: Floats, sums: Surface) -> _Conditional:
+        drift, fit = self._drift(*points), Evidence(*sums(*points))
         rate, noise = fit.total / fit.information, drift.noise
         squares, log_det = fit.distance(rate), fit.log_det + np.log(fit.information)
         if np.isinf(self.noise_dof):
@@ -70,114 +79,80 @@ class _Likelihood:
             cost = (self.steps + self.noise_dof - 2) * np.log(squares) + (self.noise_dof + 1) * np.log(noise)
         return _Conditional(drift._replace(rate=rate), fit.information, squares, -(log_det + cost) / 2)
 
-# %% ../../nbs/monitoring/cohort.ipynb #c40bb070
-class _Maximised(_Likelihood):
-    def _profile(self, angle: float, share: Floats) -> tuple[float, Drift]:
-        found = self._at(np.array([angle]), share)
-        noise, known = found.drift.noise, np.isinf(self.noise_dof)
-        size = self.noise / noise if known else found.squares / (self.steps - 1 + self.noise_dof)
-        misfit = -found.log_density - (np.log(noise) if known else np.log(noise / size) / 2)
-        return misfit.item(), Drift(found.drift.rate, *(size * part for part in found.drift[1:]))
-
-    def _most_likely(self, share: Floats) -> Drift:
-        from scipy.optimize import minimize_scalar
-
-        best = minimize_scalar(
-            lambda angle: self._profile(angle, share)[0], bounds=(0, np.pi / 2), options={"xatol": 1e-10}
-        )
-        return self._profile(best.x if best.fun < self._profile(0, share)[0] - 1e-7 else 0, share)[1]
-
-# %% ../../nbs/monitoring/cohort.ipynb #57016ff5
+# %% ../../nbs/monitoring/cohort.ipynb #258d6e97
 _MANY_STEPS = 2048
 
 
-def _interpolated(sums: Callable[[Floats, Floats], Floats], angle: Floats, share: Floats, order: int) -> Floats:
-    """`sums` at every point, from their values on an `order` by `order` grid that spans the points."""
-    nodes, weights = [], []
-    for x in (angle, share):
-        middle, half = (x.max() + x.min()) / 2, np.ptp(x) / 2
-        unit = chebyshev.chebpts1(order if half else 1)
-        at_points, at_nodes = (chebyshev.chebvander(t, len(unit) - 1) for t in ((x - middle) / (half or 1), unit))
-        nodes.append(middle + half * unit)
-        weights.append(at_points @ np.linalg.inv(at_nodes))
-    known = sums(*(axis.ravel() for axis in np.meshgrid(*nodes, indexing="ij")))
-    return np.einsum("kij,pi,pj->kp", known.reshape(-1, *map(len, nodes)), *weights)
+class _Gridded(_Likelihood):
+    def _trusted(self, patch: Patch, points: Floats) -> bool:
+        """Whether a patch is right at some of the living `points`: the furthest out on each side, and the highest."""
+        with np.errstate(all="ignore"):
+            density = self._at(points, patch).log_density
+        if not np.isfinite(density).all():
+            return False
+        alive = np.flatnonzero(density >= density.max() - ALIVE)
+        tried = [*alive[points[:, alive].argmin(axis=1)], *alive[points[:, alive].argmax(axis=1)], density.argmax()]
+        error = np.abs(self._at(points[:, tried], self._sums).log_density - density[tried])
+        return bool(np.all(error < 0.01 * (1 + density.max() - density[tried])))
 
+    def _surface(self, box: Floats) -> Surface:
+        patches = (Patch.through(self._sums, box, order) for order in (5, 8, 12) if self.steps > _MANY_STEPS)
+        return next((patch for patch in patches if self._trusted(patch, centres(box).reshape(2, -1))), self._sums)
 
-class _Interpolating(_Maximised):
-    def _over(self, angle: Floats, share: Floats) -> _Conditional:
-        for order in (6, 10) if self.steps > _MANY_STEPS else ():
-            with np.errstate(all="ignore"):
-                found = self._at(angle, share, _interpolated(self._sums, angle, share, order))
-            if np.isfinite(density := found.log_density).all():
-                alive = np.flatnonzero(density >= density.max() - 9)
-                tried = alive[np.linspace(0, len(alive) - 1, 6).astype(int)]
-                if np.abs(self._at(angle[tried], share[tried]).log_density - density[tried]).max() < 0.01:
-                    return found
-        return self._at(angle, share)
+    @cached_property
+    def _grid(self) -> tuple[Floats, Floats, Surface]:
+        """The box that holds the posterior, its cells' mass, and the quickest way to the sums within it."""
+        start = bounds = np.array([(0, np.pi / 2), (0, 1) if self.steady is None else (self.steady, self.steady)])
+        if self.steps > _MANY_STEPS and len(self.blocks) > 4:
+            start = replace(self, blocks=self.blocks[::4])._grid[0]
+        sums: Surface = self._sums
+
+        def log_density(box: Floats) -> Floats:
+            nonlocal sums
+            # A patch far wider than the box was tried only at cells too coarse to show the posterior.
+            if not (
+                isinstance(sums, Patch) and inside(box, sums.box) and np.all(4 * np.diff(box) >= np.diff(sums.box))
+            ):
+                sums = self._surface(box)
+            points = centres(box)
+            return self._at(points.reshape(2, -1), sums).log_density.reshape(points.shape[1:])
+
+        return *closed_in(log_density, start, bounds), sums
+
+# %% ../../nbs/monitoring/cohort.ipynb #000df3a4
+def _most_likely(model: _Likelihood, sums: Surface, angles: Floats, share: Floats) -> Drift:
+    from scipy.optimize import minimize_scalar
+
+    def profile(angle: float) -> tuple[float, Drift]:
+        found = model._at(np.array([[angle], share]), sums)
+        noise, known = found.drift.noise, np.isinf(model.noise_dof)
+        size = model.noise / noise if known else found.squares / (model.steps - 1 + model.noise_dof)
+        misfit = -found.log_density - (np.log(noise) if known else np.log(noise / size) / 2)
+        return misfit.item(), found.scaled(size)
+
+    best = minimize_scalar(lambda angle: profile(angle)[0], bounds=angles, options={"xatol": 1e-10})
+    return profile(best.x if best.fun < profile(angles[0])[0] - 1e-7 else angles[0])[1]
 
 # %% ../../nbs/monitoring/cohort.ipynb #07803451
-def _spread_over(mass: Floats, points: Floats) -> Floats:
-    """For each point in (0, 1), its position in cells along its own row of `mass`, by the inverse distribution."""
-    edges = np.insert(np.cumsum(mass, axis=-1), 0, 0, axis=-1)
-    rows = np.broadcast_to(edges / edges[..., -1:], (len(points), edges.shape[-1]))
-    return np.array([np.interp(point, row, np.arange(len(row))) for point, row in zip(points, rows, strict=True)])
-
-
-def _zoomed(span: Floats, alive: Floats, bounds: tuple[float, float]) -> tuple[float, float]:
-    """The range of the `alive` cells with one to spare, or half as wide again where they reach an end."""
-    low, high = span
-    cell, (first, last) = (high - low) / len(alive), np.flatnonzero(alive)[[0, -1]]
-    start = low + (first - 1) * cell if first else low - (high - low) / 2
-    end = low + (last + 2) * cell if last < len(alive) - 1 else high + (high - low) / 2
-    return max(start, bounds[0]), min(end, bounds[1])
-
-# %% ../../nbs/monitoring/cohort.ipynb #c0385433
-class Cohort(_Interpolating):
+class Cohort(_Gridded):
     """Patients' series, and a variance of error with its degrees of freedom: infinite if known, −1 if unknown."""
-
-    def _grid(self) -> tuple[Floats, Floats]:
-        bounds = [(0, np.pi / 2), (0.0, 1.0) if self.steady is None else (self.steady, self.steady)]
-        shape, closer = (32, 12 if self.steady is None else 1), np.array(bounds)
-        if self.steps > _MANY_STEPS and len(self.blocks) > 4:
-            closer = replace(self, blocks=self.blocks[::4])._grid()[0]
-        for _ in range(30):
-            box = closer
-            axes = [low + (high - low) * (np.arange(n) + 0.5) / n for (low, high), n in zip(box, shape, strict=True)]
-            points = (axis.ravel() for axis in np.meshgrid(*axes, indexing="ij"))
-            density = self._over(*points).log_density.reshape(shape)
-            alive = density > density.max() - 9
-            closer = np.array([_zoomed(box[axis], alive.any(axis=1 - axis), bounds[axis]) for axis in (0, 1)])
-            contained = np.all(closer[:, 0] >= box[:, 0] - 1e-15) and np.all(closer[:, 1] <= box[:, 1] + 1e-15)
-            if contained and np.all(np.diff(closer) >= 0.6 * np.diff(box)):
-                break
-        return box, np.exp(density - density.max())
 
     @cached_property
     def posterior(self) -> tuple[Drift, Floats]:
         """Equally likely draws of the parameters, and for each the variance of the estimated mean rate."""
-        from scipy.stats import qmc
-
-        (box, mass), points = self._grid(), qmc.Sobol(3, scramble=False).random(256).T + 1 / 512
-        row = _spread_over(mass.sum(axis=1), points[0])
-        place = np.array([row, _spread_over(mass[row.astype(int)], points[1])]) / np.array(mass.shape)[:, None]
-        found = self._over(*(box[:, :1] + np.diff(box) * place))
+        (box, mass, sums), points = self._grid, even_points(256, 3).T
+        found = self._at(drawn(box, mass, points[:2]), sums)
         if np.isinf(self.noise_dof):
             size = self.noise / found.drift.noise
         else:
             size = found.squares / special.chdtri(self.steps + self.noise_dof - 2, points[2])
-        return Drift(found.drift.rate, *(size * part for part in found.drift[1:])), size / found.information
+        return found.scaled(size), size / found.information
 
     @cached_property
     def predictive(self) -> Drift:
         """The draws for a new patient."""
         draws, doubt = self.posterior
         return draws._replace(steady=draws.steady + doubt)
-
-    @cached_property
-    def unaided(self) -> "Cohort":
-        """The same patients, with nothing known about the precision."""
-        return replace(self, noise=0, noise_dof=-1)
 
     @cached_property
     def shares(self) -> Floats:
@@ -188,7 +163,6 @@ class Cohort(_Interpolating):
     @cached_property
     def estimate(self) -> Drift:
         """The single best estimate, by restricted maximum likelihood. Its spread of true change may be zero."""
-        share = self.shares.mean(keepdims=True)
-        if self.noise:
-            return self._most_likely(share)
-        return replace(self, noise=float(np.median(self.posterior[0].noise)), noise_dof=np.inf)._most_likely(share)
+        (box, _, sums), typical = self._grid, float(np.median(self.posterior[0].noise))
+        model = self if self.noise else replace(self, noise=typical, noise_dof=np.inf)
+        return _most_likely(model, sums, box[0], self.shares.mean(keepdims=True))

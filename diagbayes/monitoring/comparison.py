@@ -135,11 +135,8 @@ class _Scores(_Rules):
 
     def matches(self, rule: str) -> bool:
         """Whether the ODC gains practically nothing over `rule`."""
-        worth, utility, real = (
-            checked_utilities(self.utilities),
-            self._frame["expected_utility"],
-            self.change.prevalence,
-        )
+        worth, real = checked_utilities(self.utilities), self.change.prevalence
+        utility = self._frame["expected_utility"]
         room = real * worth.tp + (1 - real) * worth.tn - utility.iloc[2:].max()
         return bool(utility["ODC"] - utility[rule] <= max(1e-3 * room, 1e-4 * min(worth.benefit, worth.harm)))
 
@@ -169,10 +166,15 @@ class Comparison(_Scores, Result):
         earns = "" if self.utilities is None else f", and earns {amount(self.utility_gain)} more utility per patient"
         return f"{rules} The ODC is right for {odc} of patients against {lsc}{earns}."
 
+    def _utilities_shown(self) -> pd.Series:
+        """Utilities as text, without the rounding error that would show beside a zero."""
+        utility = self._frame["expected_utility"]
+        return utility.mask(utility.abs() < 1e-9 * utility.abs().max(), 0).map(amount)
+
     def table(self) -> pd.DataFrame:
         shares = self._frame[["tp", "fp", "tn", "fn", "correct"]].map(lambda share: f"{share:.1%}")
         shares.columns = ["true +", "false +", "true −", "false −", "correct"]
-        return shares if self.utilities is None else shares.assign(utility=self._frame["expected_utility"].map(amount))
+        return shares if self.utilities is None else shares.assign(utility=self._utilities_shown())
 
     def notes(self) -> list[str]:
         odds = zip(self.change.limits, np.ravel(self.change.trade_off(self.cutoffs["LSC"])), strict=True)

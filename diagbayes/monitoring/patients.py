@@ -6,123 +6,36 @@
 __all__ = ['Assessment', 'assess_change']
 
 # %% ../../nbs/monitoring/patients.ipynb #76c479f2
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import special
 
 from ..display import Result, counted, listing, percent, some
+from ..estimate import tails
 from .change import SIDES, ChangeModel
 from .comparison import checked_model
 from .lsc import critical_value
-from .series import Series, in_blocks, visit_means
-from .visits import DAYS, Visits
+from .series import in_blocks
+from .verdicts import REASONS, Verdicts
+from .visits import Visits
 from ..utility import Utilities
-from ..validation import one_of, probability, single
-
-# %% ../../nbs/monitoring/patients.ipynb #b378d8e8
-def _on_model_clock(change: ChangeModel, visits: Visits, means: pd.DataFrame) -> Any:
-    if not visits.timed:
-        return means["time"] * (1 if change.time_unit == "visits" else change.interval or 1)
-    if change.interval is None:
-        order = means.groupby("who").cumcount()
-        if order.max() > 1:
-            raise ValueError(
-                "A series needs a model that knows its time. Say what its mean and sd refer to, as in interval=2."
-            )
-        return order
-    if not visits.time_unit and (gap := means.groupby("who")["time"].diff().median()) > 20 * change.interval:
-        raise ValueError(
-            f"Visits are typically {gap:g} apart, but the model describes {change.duration(change.interval)}. "
-            "Say what the times count, as in db.Visits(..., time_unit='days')."
-        )
-    if visits.time_unit in ("", change.time_unit):
-        return means["time"]
-    if visits.time_unit not in DAYS or change.time_unit not in DAYS:
-        raise ValueError(
-            f"The visits count time in {visits.time_unit}, and the model in {change.time_unit or 'an unnamed unit'}. "
-            f"Give both a time_unit, from {listing(DAYS, 'or')}."
-        )
-    return means["time"] * DAYS[visits.time_unit] / DAYS[change.time_unit]
-
-# %% ../../nbs/monitoring/patients.ipynb #3719de2c
-@dataclass(frozen=True, eq=False, repr=False)
-class _Verdicts:
-    change: ChangeModel
-    visits: Visits
-    utilities: Utilities
-    since: str
-    level: float
-    confidence: float
-    sides: int
-
-    @cached_property
-    def _means(self) -> pd.DataFrame:
-        means = visit_means(self.visits, self.change.scale)
-        if (means["count"] == 1).all():
-            baseline, follow_up = np.broadcast_to(self.change.repeats, 2)
-            means["count"] = np.where(means["who"].duplicated(), follow_up, baseline)
-        means["time"] = _on_model_clock(self.change, self.visits, means)
-        return means[~means["who"].isin(self.visits.censored)]
-
-    def _judge(self, block: Series) -> dict[str, Any]:
-        change, steps, tail = self.change, block.times.shape[1] - 1, (1 - self.level) / 2
-        start = 0 if self.since == "baseline" else steps - 1
-        posterior = block.posterior(change.drift, (np.arange(steps) >= start).astype(float))
-        observed = change.units.reported(block.values[:, -1] - block.values[:, start])
-        error = change.precision * np.sqrt(1 / block.counts[:, -1] + 1 / block.counts[:, start])
-        distance = block.evidence(change.drift).distance(change.drift.rate).min(axis=1)
-        shares = {"estimate": 0.5, "low": tail, "high": 1 - tail}
-        return {
-            "who": block.who,
-            "visits": np.full(len(block.who), steps + 1),
-            "elapsed": block.times[:, -1] - block.times[:, start],
-            "observed": observed,
-            **{name: change.units.reported(posterior.quantile(share)) for name, share in shares.items()},
-            **{f"probability_{SIDES[sign]}": posterior.beyond(limit, sign) for sign, limit in change.limits.items()},
-            "least_significant": critical_value(self.confidence, self.sides) * error,
-            "surprising": special.chdtrc(steps, distance) < 0.001,
-        }
-
-    @cached_property
-    def _frame(self) -> pd.DataFrame:
-        judged = [self._judge(block) for block in in_blocks(self._means)]
-        frame = pd.DataFrame({name: np.concatenate([part[name] for part in judged]) for name in judged[0]})
-        signs, threshold = np.array(list(self.change.limits)), self.utilities.treatment_threshold
-        chances = frame.filter(like="probability_").to_numpy()
-        odc = signs[chances.argmax(axis=1)] * ((chances.max(axis=1) > threshold) | (threshold == 0))
-        lsc = sum(sign * (sign * frame["observed"] >= frame["least_significant"]) for sign in signs)
-        verdicts = np.array([f"no {self.change.direction.replace('both', 'change')}", "gain", "loss"])
-        frame = frame.assign(probability=chances.max(axis=1), odc=verdicts[odc], lsc=verdicts[lsc]).sort_values("who")
-        frame = frame if len(signs) > 1 else frame.drop(columns=f"probability_{SIDES[signs[0]]}")
-        return frame.drop(columns="who").set_axis(self.visits.patients[frame["who"]])
+from ..validation import one_of, single
 
 # %% ../../nbs/monitoring/patients.ipynb #c9118465
-class _Stories(_Verdicts):
-    @cached_property
-    def not_assessed(self) -> pd.Series:
-        """For each patient who has no verdict, the reason."""
-        seen = np.bincount(self._means["who"], minlength=len(self.visits.patients))
-        why = np.where(seen == 0, "no usable measurement", "measured at only one visit, and a change needs two").astype(
-            object
-        )
-        why[self.visits.censored] = "a result is censored, so the size of the change is not known"
-        return pd.Series(why, self.visits.patients, name="why")[seen < 2]
-
-    def _named(self, patient: Any) -> Any:
+class _Stories(Verdicts):
+    def _place(self, patient: Any) -> int:
         patients = self.visits.patients
         if patient is None and len(patients) > 1:
             raise ValueError(
                 f"There are {len(patients):,} patients. Choose one, as in patient={patients[:1].tolist()[0]!r}."
             )
         if patient is None or patient in patients:
-            return patients[0] if patient is None else patient
+            return 0 if patient is None else patients.get_loc(patient)
         spelt = patients.map(str)
-        return patients[spelt.get_loc(one_of("patient", str(patient), spelt))]
+        return spelt.get_loc(one_of("patient", str(patient), spelt))
 
     def _words(self, change: float, signed: bool = True) -> str:
         """A change, to the decimal places that give the precision two significant digits."""
@@ -130,11 +43,11 @@ class _Stories(_Verdicts):
 
     def sentence(self, patient: Any = None) -> str:
         """One patient's result in plain words."""
-        name, change = self._named(patient), self.change
-        who = f"{'Row' if self.visits.patients.name == 'row' else 'Patient'} {name}. " * (len(self.visits.patients) > 1)
-        if name in self.not_assessed.index:
-            return f"{who}No verdict: {self.not_assessed[name]}."
-        her = self._frame.iloc[self._frame.index.get_loc(name)]
+        place, change, patients = self._place(patient), self.change, self.visits.patients
+        who = f"{'Row' if patients.name == 'row' else 'Patient'} {patients[place]}. " * (len(patients) > 1)
+        if self.reasons[place] >= 0:
+            return f"{who}No verdict: {REASONS[self.reasons[place]]}."
+        her = self.judged([place]).iloc[0]
         observed, estimate, low, high = map(self._words, her[["observed", "estimate", "low", "high"]])
         during = f" over {change.duration(her['elapsed'])}" * (change.interval is not None)
         using = f"Using all {her['visits']} visits, the" if her["visits"] > 2 else "The"
@@ -152,18 +65,15 @@ class _Stories(_Verdicts):
 class _Paths(_Stories):
     def trajectory(self, patient: Any = None) -> pd.DataFrame:
         """At each of her visits: the `measured` value, the true value with its band, and the LSC's limits."""
-        name = self._named(patient)
-        if name in self.not_assessed.index:
-            raise ValueError(self.sentence(name))
-        (her,) = in_blocks(self._means[self._means["who"] == self.visits.patients.get_loc(name)])
-        levels, tail, relative = her.levels(self.change.drift), (1 - self.level) / 2, self.change.scale == "percent"
-        band = {"estimate": levels.quantile(0.5), "low": levels.quantile(tail), "high": levels.quantile(1 - tail)}
-        frame = pd.DataFrame({"measured": her.values[0]} | band)
+        place, relative = self._place(patient), self.change.scale == "percent"
+        if self.reasons[place] >= 0:
+            raise ValueError(self.sentence(patient))
+        (her,) = in_blocks(self.means[self.means["who"] == place])
+        low, estimate, high = map(her.levels(self.change.drift).quantile, np.insert(tails(self.level), 1, 0.5))
+        frame = pd.DataFrame({"measured": her.values[0], "estimate": estimate, "low": low, "high": high})
         frame = np.exp(frame) if relative else frame
         start = frame["measured"].iloc[0 if self.since == "baseline" else -2]
-        reach = self._frame["least_significant"].iloc[self._frame.index.get_loc(name)] * (
-            start / 100 if relative else 1
-        )
+        reach = self.judged([place], intervals=False)["least_significant"].item() * (start / 100 if relative else 1)
         limits = {f"lsc_{SIDES[sign]}": start + sign * reach for sign in self.change.limits}
         return frame.assign(**limits).set_axis(pd.Index(her.times[0] - her.times[0, 0], name="time"))
 
@@ -171,15 +81,20 @@ class _Paths(_Stories):
 class Assessment(_Paths, Result):
     """Each patient's true change, with the verdicts of the ODC and the LSC."""
 
+    @cached_property
+    def _frame(self) -> pd.DataFrame:
+        return self.judged(intervals=False)
+
     def to_frame(self) -> pd.DataFrame:
         """A row for each patient who has a verdict. The others are in `not_assessed`."""
         first = ["visits", "elapsed", "observed", "estimate", "low", "high", "probability", "odc", "lsc"]
-        frame = self._frame[first + [name for name in self._frame if name not in first]]
-        return frame.copy() if self.change.interval else frame.drop(columns="elapsed")
+        frame = self.judged()
+        frame = frame[first + [name for name in frame if name not in first]]
+        return frame if self.change.interval else frame.drop(columns="elapsed")
 
     def agreement(self) -> pd.DataFrame:
         """The number of patients with each pair of verdicts: the ODC's down the side and the LSC's across."""
-        return pd.crosstab(self._frame["odc"], self._frame["lsc"])
+        return self._frame.groupby(["odc", "lsc"]).size().unstack(fill_value=0)
 
     def summary(self) -> str:
         if len(self.visits.patients) == 1:
@@ -196,14 +111,21 @@ class Assessment(_Paths, Result):
     def table(self) -> pd.DataFrame:
         if len(self.visits.patients) == 1:
             return pd.DataFrame()
-        frame = self._frame.head(10)
+        frame = self.judged(np.flatnonzero(self.reasons < 0)[:10])
         shown = frame[["observed", "estimate", "low", "high"]].map(self._words)
         shown.columns = ["measured change", "true change", f"{100 * self.level:g}% from", "to"]
+        if self.change.interval:
+            shown.insert(0, "over", frame["elapsed"].map(self.change.duration))
         return shown.assign(real=frame["probability"].map(percent), ODC=frame["odc"], LSC=frame["lsc"])
+
+    def sources(self) -> list[str]:
+        """Where the results came from, and the model too if that is different."""
+        own = self.visits.provenance
+        return own + [f"Source of the model: {source}" for source in self.change.sources() if source not in own]
 
     def notes(self) -> list[str]:
         change, kind, frame = self.change, self.visits.patients.name, self._frame
-        notes = [*change.sources(), *self.visits.provenance]
+        notes = self.sources()
         if len(frame) > 10:
             notes.append(f"The table shows the first 10 of {len(frame):,} patients; to_frame() has them all.")
         notes.append(
@@ -227,10 +149,8 @@ def _as_visits(change: ChangeModel, visits: Any, observed: Any, time: Any) -> Vi
         raise ValueError("Give either the measurements, as in [0.912, 0.880] or db.Visits(...), or observed=-0.032.")
     if observed is not None:
         change.checked("observed", observed)
-        start, changes = (
-            100.0 * (change.scale == "percent"),
-            pd.Series(observed if np.ndim(observed) else [observed], dtype=float),
-        )
+        start = 100.0 * (change.scale == "percent")
+        changes = pd.Series(observed if np.ndim(observed) else [observed], dtype=float)
         ends = pd.DataFrame({"before": start, "after": start + changes})
         return Visits(ends, ["before", "after"], time=None if time is None else [0, single("time", time)])
     if isinstance(visits, list | tuple | np.ndarray | pd.Series | int | float):
@@ -239,7 +159,7 @@ def _as_visits(change: ChangeModel, visits: Any, observed: Any, time: Any) -> Vi
         raise ValueError("time= is for one patient's list of results. For a table, give it to db.Visits.")
     return visits
 
-
+# %% ../../nbs/monitoring/patients.ipynb #20c61e5a
 def assess_change(
     change: ChangeModel,
     visits: Visits | ArrayLike | None = None,
@@ -257,7 +177,8 @@ def assess_change(
     Give `Visits`; or one patient's results in order, with their `time`; or only the `observed` change. `level` is
     that of the credible interval; `confidence` and `sides` are the LSC's. Without `utilities`, all errors count alike.
     """
-    worth, level = checked_model(change, utilities), single("level", probability("level", level, ends=False))
+    worth = checked_model(change, utilities)
+    tails(level)
     since = one_of("starting visit", since, ("baseline", "previous"))
     critical_value(single("confidence", confidence), sides)
     found = Assessment(change, _as_visits(change, visits, observed, time), worth, since, level, confidence, sides)

@@ -15,51 +15,65 @@ import pandas as pd
 from scipy import special
 
 from ..display import Result, amount, counted, some
+from ..estimate import tails
 from .lsc import ReferenceChange, Repeats, least_significant_change, reference_change_value
 from .scale import Scale, ScaleName, scale_named
 from .visits import Visits
-from ..validation import probability, single
+from ..validation import Floats
 
 # %% ../../nbs/monitoring/precision.ipynb #fb4dea4a
+def _within_patients(visits: Visits, results: Floats) -> pd.DataFrame:
+    who, count = visits.used["who"].to_numpy(), visits.counts
+    last = np.cumsum(count)[repeated := np.flatnonzero(count > 1)] - 1
+    mean = np.bincount(who, results, len(count)) / np.maximum(count, 1)
+    varies = np.bincount(who[1:], (np.diff(results) != 0) & (np.diff(who) == 0), len(count)) > 0
+    squares = varies * np.bincount(who, (results - mean[who]) ** 2, len(count))  # identical repeats give exactly 0
+    count, first = count[repeated], last - count[repeated] + 1
+    found = {"count": count, "mean": mean[repeated], "sd": np.sqrt(squares[repeated] / (count - 1))}
+    times = visits.used["time"].to_numpy()
+    return pd.DataFrame(found | {"step": results[last] - results[first], "span": times[last] - times[first]}, repeated)
+
+# %% ../../nbs/monitoring/precision.ipynb #03f19455
 @dataclass(frozen=True, eq=False, repr=False)
 class _Replicates:
     visits: Visits
 
     @cached_property
     def by_patient(self) -> pd.DataFrame:
-        """The `count`, `mean` and `sd` of each patient who has repeats, by her place in `visits.patients`."""
-        found = self.visits.used.groupby("who")["value"].agg(count="count", mean="mean", sd="std")
-        return found[found["count"] > 1]
+        """For each patient with repeats: `count`, `mean`, `sd`, and the `step` and `span` from first to last."""
+        return _within_patients(self.visits, self.visits.working("absolute"))
 
     @property
     def dof(self) -> int:
         """The degrees of freedom."""
         return int(self._dofs.sum())
 
-    @property
+    @cached_property
     def _dofs(self) -> Any:
         return self.by_patient["count"].to_numpy() - 1
 
-    @property
+    @cached_property
     def scales(self) -> list[ScaleName]:
         """The scales that these results allow: a CV needs them all to be positive."""
         return ["absolute", "percent"] if self.visits.used["value"].min() > 0 else ["absolute"]
 
-    def _variances(self, scale: str) -> Any:
+    @cached_property
+    def _cvs(self) -> Floats:
+        self.visits.working("percent")  # refuses a result that is not positive
+        return (100 * self.by_patient["sd"] / self.by_patient["mean"]).to_numpy()
+
+    def _variances(self, scale: str) -> Floats:
         scale_named(scale)
-        if scale == "absolute":
-            return self.by_patient["sd"].to_numpy() ** 2
-        self.visits.working(scale)
-        return (100 * self.by_patient["sd"] / self.by_patient["mean"]).to_numpy() ** 2
+        return (self._cvs if scale == "percent" else self.by_patient["sd"].to_numpy()) ** 2
 
     def precision(self, scale: ScaleName = "absolute") -> float:
         """The RMS SD, or on the "percent" scale the RMS CV."""
-        return float(np.sqrt(np.average(self._variances(scale), weights=self._dofs)))
+        return float(np.sqrt(self._variances(scale) @ self._dofs / self.dof))
 
     def working_variance(self, scale: ScaleName) -> float:
         """The pooled variance of the results or, on the "percent" scale, of their logarithms."""
-        results = pd.Series(self.visits.working(scale)).groupby(self.visits.used["who"].to_numpy())
-        return float(np.average(results.var().dropna(), weights=self._dofs))
+        sds = _within_patients(self.visits, self.visits.working(scale))["sd"]
+        return float(sds**2 @ self._dofs / self.dof)
 
     def effective_dof(self, scale: ScaleName = "absolute") -> float:
         """The degrees of freedom, reduced if the errors are clearly more erratic than normal ones."""
@@ -71,15 +85,13 @@ class _Replicates:
         self, level: float = 0.95, scale: ScaleName = "absolute", *, assume_normal: bool = False
     ) -> tuple[float, float]:
         """A confidence interval for the precision. `assume_normal` gives the textbook one, even with heavy tails."""
-        tail = (1 - single("level", probability("level", level, ends=False))) / 2
         dof = self.dof if assume_normal else self.effective_dof(scale)
-        low, high = self.precision(scale) * np.sqrt(dof / special.chdtri(dof, [tail, 1 - tail]))
+        low, high = self.precision(scale) * np.sqrt(dof / special.chdtri(dof, tails(level)))
         return float(low), float(high)
 
 # %% ../../nbs/monitoring/precision.ipynb #847d7df0
 def _drift(study: _Replicates, units: Scale) -> str:
-    results = study.visits.used.groupby("who")["value"]
-    steps = (results.last() - results.first()).loc[study.by_patient.index]
+    steps = study.by_patient["step"]
     if not study.visits.ordered or len(steps) < 3:
         return ""
     if abs(steps.mean()) <= special.stdtrit(len(steps) - 1, 0.995) * steps.sem():
@@ -88,19 +100,28 @@ def _drift(study: _Replicates, units: Scale) -> str:
     return f"The last repeat averages {shift} the first, which is more than chance. That drift is counted as error."
 
 
+def _ranks(values: Floats) -> Floats:
+    """Ranks, centred and scaled so that the product of two sets is their correlation."""
+    _, place, ties = np.unique(values, return_inverse=True, return_counts=True)
+    ranks = (np.cumsum(ties) - (ties + len(values)) / 2)[place]
+    return ranks / (np.linalg.norm(ranks) or 1)
+
+
 def _proportional(study: _Replicates) -> bool:
-    level, sd = study.by_patient["mean"], study.by_patient["sd"]
-    if min(level.nunique(), sd.nunique()) < 3 or level.min() <= 0:
+    level, sd = (study.by_patient[name].to_numpy() for name in ("mean", "sd"))
+    if min(len(np.unique(level)), len(np.unique(sd))) < 3 or level.min() <= 0:
         return False
-    with_sd, with_cv = (level.rank().corr(spread.rank()) if spread.nunique() > 1 else 0 for spread in (sd, sd / level))
-    return bool(with_sd > max(abs(with_cv), 2.33 / np.sqrt(len(level) - 1)))
+    by_level = _ranks(level)
+    with_sd = by_level @ _ranks(sd)
+    return bool(with_sd > 2.33 / np.sqrt(len(level) - 1) and with_sd > abs(by_level @ _ranks(sd / level)))
 
 
 def _slips(study: _Replicates, scale: ScaleName) -> str:
     dofs, squares = study._dofs, study._dofs * study._variances(scale)
     if len(dofs) < 3:
         return ""
-    odd = special.betaincc(dofs / 2, (study.dof - dofs) / 2, np.minimum(squares / squares.sum(), 1)) < 0.01 / len(dofs)
+    place, sizes = pd.factorize(dofs)
+    odd = squares / squares.sum() > special.betainccinv(sizes / 2, (study.dof - sizes) / 2, 0.01 / len(dofs))[place]
     if not odd.any():
         return ""
     names = study.visits.patients[study.by_patient.index[odd][np.argsort(-squares[odd])]]
@@ -112,12 +133,12 @@ def _slips(study: _Replicates, scale: ScaleName) -> str:
 
 # %% ../../nbs/monitoring/precision.ipynb #968ca285
 def _cautions(study: _Replicates) -> list[str]:
-    alone = study.visits.patients[np.setdiff1d(study.visits.used["who"], study.by_patient.index)]
+    alone = study.visits.patients[study.visits.counts == 1]
     scale = study.scales[-1] if _proportional(study) else "absolute"
-    notes, times = study.visits.notes(), study.visits.used.groupby("who")["time"]
+    notes = study.visits.notes()
     if len(alone):
         notes.append(f"Left out, measured only once: {alone.name} {some(alone)}.")
-    if study.visits.timed and (apart := (times.last() - times.first()).max()):
+    if study.visits.timed and (apart := study.by_patient["span"].max()):
         unit = study.visits.time_unit or "time units"
         notes.append(f"Repeats are up to {amount(apart, unit)} apart. True change in that time counts as error.")
     if study.dof < 30:
@@ -185,16 +206,14 @@ class PrecisionStudy(_Replicates, Result):
 
     def by_level(self, groups: int = 8) -> pd.DataFrame:
         """The RMS `sd` with its 95% interval, in up to this many groups of patients with a similar mean `level`."""
-        patients = self.by_patient.assign(dof=self._dofs, squares=self._dofs * self._variances("absolute"))
-        groups = max(1, min(groups, len(patients) // 4))
-        band = (patients["mean"].rank(method="first") - 1) * groups // len(patients)
-        found = patients.groupby(band).agg(level=("mean", "mean"), dof=("dof", "sum"), squares=("squares", "sum"))
-        divisors = {
-            "sd": found["dof"],
-            "low": special.chdtri(found["dof"], 0.025),
-            "high": special.chdtri(found["dof"], 0.975),
-        }
-        return found[["level"]].assign(**{name: np.sqrt(found["squares"] / by) for name, by in divisors.items()})
+        order = np.argsort(self.by_patient["mean"].to_numpy(), kind="stable")
+        groups = max(1, min(groups, len(order) // 4))
+        band = np.empty_like(order)
+        band[order] = np.arange(len(order)) * groups // len(order)
+        dof, squares = (np.bincount(band, self._dofs * each) for each in (1, self._variances("absolute")))
+        level = np.bincount(band, self.by_patient["mean"]) / np.bincount(band)
+        low, high = np.sqrt(squares / special.chdtri(dof, tails()[:, None]))
+        return pd.DataFrame({"level": level, "sd": np.sqrt(squares / dof), "low": low, "high": high})
 
 # %% ../../nbs/monitoring/precision.ipynb #653f7dbc
 def precision_study(source: Any, values: Any = None, **options: Any) -> PrecisionStudy:

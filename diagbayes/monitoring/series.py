@@ -6,7 +6,8 @@
 __all__ = ['Evidence', 'Series', 'visit_means', 'in_blocks']
 
 # %% ../../nbs/monitoring/series.ipynb #462c167d
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from .change import Drift
+from .drift import Drift
 from .joint import TrueChange
 from .visits import Visits
 from ..validation import Floats
@@ -35,60 +36,80 @@ class Evidence(NamedTuple):
 
 # %% ../../nbs/monitoring/series.ipynb #48fe56d9
 @dataclass(frozen=True, eq=False)
-class Series:
-    """Some patients' mean results on the working scale, as arrays with a row a patient and a column a visit."""
-
+class _Steps:
     who: NDArray[np.intp]
+    lengths: NDArray[np.intp]
     times: Floats
     values: Floats
     counts: Floats
 
     @cached_property
-    def _axes(self) -> tuple[Floats, Floats, Floats]:
-        root = np.sqrt(np.diff(self.times))
-        steps = np.diff(np.eye(self.times.shape[1]), axis=0) / np.sqrt(self.counts)[:, None] / root[..., None]
-        turn, singular, _ = np.linalg.svd(steps, full_matrices=False)
-        return root, turn, singular[..., None] ** 2
+    def _steps(self) -> Floats:
+        """The gaps, the steps, whether each is real, and the error that each has and shares with the one before."""
+        real = np.arange(self.times.shape[1] - 1, 0, -1) < self.lengths[:, None]
+        own, shared = (1 / self.counts[:, :-1] + 1 / self.counts[:, 1:]) * real, np.zeros(real.shape)
+        shared[:, 1:] = real[:, :-1] / self.counts[:, 1:-1]
+        return np.array([np.diff(self.times).T, np.diff(self.values).T, real.T, own.T, shared.T])
 
-    def _turned(self, steps: Floats) -> Floats:
-        return np.einsum("pjk,pj->pk", self._axes[1], steps)
+    def _products(self, drift: Drift, vectors: Floats, pairs: Sequence[tuple[int, int]]) -> Floats:
+        """x'C⁻¹y for some `pairs` of `vectors`, and then log det C. Each has shape (patients, draws)."""
+        gaps, _, real, own, shared = self._steps
+        parts = np.stack([drift.noise, drift.wander, np.ones_like(drift.noise)], axis=1)
+        sums = np.zeros((len(pairs) + 1, len(parts), len(self.who)))
+        precision = before = np.zeros(1)
+        for k in range(len(gaps)):
+            variance, surprises = parts @ [own[k], gaps[k], 1 - real[k]], vectors[:, k, None]
+            if k:
+                error = np.outer(drift.noise, shared[k])
+                pull = error * precision
+                variance -= pull * error
+                surprises = surprises + pull * before
+            precision, before = 1 / variance, surprises
+            weighted = surprises * precision
+            for total, (first, second) in zip(sums, pairs, strict=False):
+                total += weighted[first] * surprises[second]
+            sums[-1] += np.log(variance)
+        return sums.mT
 
-    @cached_property
-    def _regression(self) -> tuple[Floats, Floats]:
-        return self._turned(self._axes[0]), self._turned(np.diff(self.values) / self._axes[0])
+# %% ../../nbs/monitoring/series.ipynb #5b943540
+_REGRESSION = [(0, 0), (0, 1), (1, 1)]
 
-    def _sums(self, drift: Drift) -> tuple[Floats, Floats]:
-        (u, z), variances = self._regression, drift.noise * self._axes[2] + drift.wander
-        return variances, (np.stack([u * u, u * z, z * z], axis=1) @ (1 / variances)).swapaxes(0, 1)
+
+def _own_rate_integrated(drift: Drift, a: Floats, b: Floats, c: Floats, log_det: Floats) -> Evidence:
+    spread = 1 + drift.steady * a
+    total = b / spread
+    return Evidence(a / spread, total, c - drift.steady * b * total, log_det + np.log(spread))
+
+
+class Series(_Steps):
+    """Some patients' mean results on the working scale, with a row a patient and a column a visit."""
 
     def evidence(self, drift: Drift) -> Evidence:
         """For each patient and draw, the likelihood with her own rate integrated out."""
-        variances, (a, b, c) = self._sums(drift)
-        spread = 1 + drift.steady * a
-        log_det = np.log(variances).sum(axis=1) + np.log(spread)
-        return Evidence(a / spread, b / spread, c - drift.steady * b * b / spread, log_det)
+        return _own_rate_integrated(drift, *self._products(drift, self._steps[:2], _REGRESSION))
 
-    def posterior(self, drift: Drift, weights: Floats) -> TrueChange:
-        """The posterior of the sum of each patient's true steps, taken with these `weights`."""
-        (u, z), (variances, (a, b, _)), fit = self._regression, self._sums(drift), self.evidence(drift)
-        wanted, real = self._turned(weights * self._axes[0])[:, None], drift.wander / variances
-        error = drift.noise * self._axes[2] / variances
-        lever, spread = ((wanted * u[:, None]) @ error)[:, 0], 1 + drift.steady * a
-        means = lever * (drift.rate + drift.steady * b) / spread + ((wanted * z[:, None]) @ real)[:, 0]
-        sds = np.sqrt(lever**2 * drift.steady / spread + drift.wander * (wanted**2 @ error)[:, 0])
-        return TrueChange(special.softmax(-(fit.log_det + fit.distance(drift.rate)) / 2, axis=-1), means, sds)
+    def posterior(self, drift: Drift, weights: Floats) -> tuple[TrueChange, Floats]:
+        """The posterior of each patient's true steps, summed with these `weights`; and her least `distance`."""
+        gaps, steps, real = self._steps[:3]
+        weights = np.atleast_2d(weights).T * real
+        errors = -np.diff(np.diff(weights, axis=0, prepend=0, append=0) / self.counts.T, axis=0) * real
+        vectors, pairs = np.array([gaps, steps, errors, weights * gaps]), [*_REGRESSION, (2, 0), (3, 1), (3, 2)]
+        a, b, c, lever, wandered, unseen, log_det = self._products(drift, vectors, pairs)
+        fit, lever, spread = _own_rate_integrated(drift, a, b, c, log_det), drift.noise * lever, 1 + drift.steady * a
+        means = lever * (drift.rate + drift.steady * b) / spread + drift.wander * wandered
+        sds = np.sqrt(lever**2 * drift.steady / spread + drift.wander * drift.noise * unseen)
+        distance = fit.distance(drift.rate)
+        return TrueChange(special.softmax(-(fit.log_det + distance) / 2, axis=-1), means, sds), distance.min(axis=1)
 
     def levels(self, drift: Drift) -> TrueChange:
-        """The posterior of the first patient's true value at each of her visits."""
-        visits, share = self.times.shape[1], self.counts[0] / self.counts[0].sum()
+        """For a block of one patient, the posterior of her true value at each of her visits."""
+        visits, share = self.times.shape[1], self.counts[0] / self.counts.sum()
         reached = np.tri(visits, visits - 1, -1)
-        alone = Series(self.who[:1], self.times[:1], self.values[:1], self.counts[:1])
-        shifts = [alone.posterior(drift, weights) for weights in reached - share @ reached]
-        means, sds = (np.concatenate([getattr(shift, part) for shift in shifts]) for part in ("means", "sds"))
-        anchor = drift.noise / self.counts[0].sum()
-        return TrueChange(shifts[0].weights, share @ self.values[0] + means, np.sqrt(sds**2 + anchor))
+        copies = Series(*(getattr(self, field.name).repeat(visits, axis=0) for field in fields(self)))
+        shift, anchor = copies.posterior(drift, reached - share @ reached)[0], drift.noise / self.counts.sum()
+        return TrueChange(shift.weights, share @ self.values[0] + shift.means, np.sqrt(shift.sds**2 + anchor))
 
-# %% ../../nbs/monitoring/series.ipynb #5b943540
+# %% ../../nbs/monitoring/series.ipynb #825db551
 def visit_means(visits: Visits, scale: str) -> pd.DataFrame:
     """A row for each visit, in order: `who`, `time`, the mean working `value` and the `count` of repeats."""
     if not isinstance(visits, Visits):
@@ -99,16 +120,23 @@ def visit_means(visits: Visits, scale: str) -> pd.DataFrame:
         raise ValueError(
             "The order of each patient's rows is not known. Give Visits a column of dates or times: time=."
         )
-    results = visits.used.assign(value=visits.working(scale)).groupby(["who", "time"])["value"]
-    return results.agg(value="mean", count="count").reset_index()
+    who, time = visits.used["who"].to_numpy(), visits.used["time"].to_numpy()
+    new = np.ones(len(who), bool)
+    new[1:] = (who[1:] != who[:-1]) | (time[1:] != time[:-1])
+    visit = np.cumsum(new) - 1
+    count = np.bincount(visit)
+    value = np.bincount(visit, visits.working(scale)) / count
+    return pd.DataFrame({"who": who[new], "time": time[new], "value": value, "count": count}, copy=False)
 
 
-def in_blocks(means: pd.DataFrame, steps: int = 512) -> list[Series]:
-    """The patients with two visits or more, in blocks of about this many `steps`."""
-    who, first, lengths = np.unique(means["who"], return_index=True, return_counts=True)
-    columns, blocks = means[["time", "value", "count"]].to_numpy(float).T, []
-    for length in np.unique(lengths[lengths > 1]):
-        alike = np.flatnonzero(lengths == length)
-        for block in np.array_split(alike, min(len(alike), 1 + len(alike) * (length - 1) // steps)):
-            blocks.append(Series(who[block], *columns[:, first[block, None] + np.arange(length)]))
+def in_blocks(means: pd.DataFrame, patients: int = 1024) -> list[Series]:
+    """Those with two visits or more, in blocks of at most this many `patients`."""
+    seen = np.bincount(means["who"])
+    who, ends = np.flatnonzero(seen > 1), np.cumsum(seen)
+    columns, blocks = [means[name].to_numpy(float) for name in ("time", "value", "count")], []
+    kinds = np.ceil(2 * np.log2(seen[who] - 1))
+    for alike in (who[kinds == kind] for kind in np.unique(kinds)):
+        for block in np.array_split(alike, -(-len(alike) // patients)):
+            rows = ends[block, None] - np.minimum(np.arange(seen[block].max(), 0, -1), seen[block, None])
+            blocks.append(Series(block, seen[block], *(column[rows] for column in columns)))
     return blocks

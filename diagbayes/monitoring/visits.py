@@ -6,6 +6,7 @@
 __all__ = ['DAYS', 'Visits']
 
 # %% ../../nbs/monitoring/visits.ipynb #8bedc1dd
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,21 +49,23 @@ def _patients(table: Table, patient: str | None) -> tuple[NDArray[np.intp], pd.I
     """Each row's place among the patients, or -1 if it names none; and their identifiers."""
     if patient is None:
         rows = table.frame.index
-        return np.arange(len(table)), (rows.to_flat_index() if rows.is_unique else pd.RangeIndex(len(rows))).rename(
-            "row"
-        )
+        names = rows.to_flat_index() if rows.is_unique else pd.RangeIndex(len(rows))
+        return np.arange(len(table)), names.rename("row")
+    column, header = table.column(patient), table.header(patient)
+    if column.dtype.kind in "iu" and table.missing is None and header not in table.value_labels:
+        codes, names = pd.factorize(column)
+        return codes, names.rename(header)
     labels = table.labels(patient)
     codes = labels.codes.astype(np.intp)
-    found, first = np.unique(codes, return_index=True)
-    names = labels.names if table.name else table.column(patient).iloc[first[found >= 0]]
-    return codes, pd.Index(names, name=table.header(patient))
+    first = np.diff(np.maximum.accumulate(codes), prepend=-1) > 0
+    return codes, pd.Index(labels.names if table.name else column[first], name=header)
 
 # %% ../../nbs/monitoring/visits.ipynb #2914b8b8
 _REASONS = ["no result", "censored result", "no patient", "no time"]
 
 
-def _cells(table: Table, values: list[Any], who: NDArray[np.intp], times: Floats) -> pd.DataFrame:
-    """One row for each cell of the `values` columns, with the reason, if any, why it cannot be used."""
+def _cells(table: Table, values: list[Any], who: NDArray[np.intp], times: Floats) -> list[pd.DataFrame]:
+    """A row for each cell of the `values` columns: those that are used, by patient and time, and those that are not."""
     read = [table.numbers(column) for column in values]
     results = np.column_stack([numbers.values for numbers in read])
     censored = np.column_stack([np.zeros(len(table), bool) if n.sides is None else n.sides != 0 for n in read])
@@ -70,7 +73,11 @@ def _cells(table: Table, values: list[Any], who: NDArray[np.intp], times: Floats
     times = np.broadcast_to(times, results.shape)
     reason = np.select([np.isnan(results), censored, who[row] < 0, ~np.isfinite(times)], range(len(_REASONS)), -1)
     parts = {"who": who[row], "time": times, "value": results, "row": row, "column": column, "reason": reason}
-    return pd.DataFrame({name: part.ravel() for name, part in parts.items()})
+    cells = {name: part.ravel() for name, part in parts.items()}
+    used, unused = np.flatnonzero(reason < 0), np.flatnonzero(reason >= 0)
+    # Complex numbers sort by their real part first, and a stable sort passes quickly over rows already in order.
+    used = used[np.argsort(cells["who"][used] + 1j * cells["time"][used], kind="stable")]
+    return [pd.DataFrame({name: part[at] for name, part in cells.items()}, copy=False) for at in (used, unused)]
 
 
 def _layout(values: list[Any], patient: str | None, time: list[Any]) -> None:
@@ -109,16 +116,23 @@ class _Measurements:
         self.ordered = self.timed or listed or len(self.patients) == np.count_nonzero(who >= 0)
         order = np.arange(len(table), dtype=float)[:, None] if listed else np.arange(len(values), dtype=float)
         times, self.time_unit = _times(table, time, time_unit, dayfirst) if time else (order, "visits")
-        cells = _cells(table, values, who, times)
-        self._unused, self._rows, self._file = cells[cells["reason"] >= 0], table.frame.index, table.name
-        self.used = cells[cells["reason"] < 0].sort_values(["who", "time"], kind="stable")
+        (self.used, self._unused), self._rows, self._file = (
+            _cells(table, values, who, times),
+            table.frame.index,
+            table.name,
+        )
         self.provenance = [*filter(None, [getattr(source, "attrs", {}).get("provenance")])]
         self._set_aside = list(table.notes)
+
+    @cached_property
+    def counts(self) -> NDArray[np.intp]:
+        """How many measurements are used for each of `patients`."""
+        return np.bincount(self.used["who"], minlength=len(self.patients))
 
     @property
     def censored(self) -> NDArray[np.intp]:
         """The places of the patients who have a censored result."""
-        return np.unique(self._unused.query("reason == 1 and who >= 0")["who"])
+        return self._unused.query("reason == 1 and who >= 0")["who"].unique()
 
 # %% ../../nbs/monitoring/visits.ipynb #72e4cfb4
 class Visits(_Measurements, Result):
@@ -133,8 +147,9 @@ class Visits(_Measurements, Result):
     def left_out(self) -> pd.DataFrame:
         """Every cell that was not used: its row, its column, its patient and why."""
         row, column, who, reason = (self._unused[name].to_numpy() for name in ("row", "column", "who", "reason"))
-        columns, names = np.array(self.columns, object), np.append(self.patients.to_numpy(object), "")
-        found = {"column": columns[column], "patient": names[who], "why": np.array(_REASONS)[reason]}
+        names = np.full(len(who), "", object)
+        names[who >= 0] = self.patients[who[who >= 0]]
+        found = {"column": pd.Index(self.columns)[column], "patient": names, "why": pd.Index(_REASONS)[reason]}
         return pd.DataFrame({"row": self._rows[row].to_flat_index()} | found)
 
     def working(self, scale: str) -> Floats:
@@ -150,15 +165,14 @@ class Visits(_Measurements, Result):
         return np.log(results) if scale == "percent" else results
 
     def summary(self) -> str:
-        counts = np.unique(self.used["who"], return_counts=True)[1]
+        counts = self.counts[self.counts > 0]
         each = f", {listing(map(str, np.unique([counts.min(), counts.max()])), 'to')} each" if len(counts) > 1 else ""
         return f"{counted(len(self.used), 'measurement')} of {counted(len(counts), 'patient')}{each}."
 
     def to_frame(self) -> pd.DataFrame:
         since_first = self.used["time"] - self.used.groupby("who")["time"].transform("first")
-        return pd.DataFrame({"time": since_first, "value": self.used["value"]}).set_axis(
-            self.patients[self.used["who"]]
-        )
+        frame = pd.DataFrame({"time": since_first, "value": self.used["value"]})
+        return frame.set_axis(self.patients[self.used["who"]])
 
     def table(self) -> pd.DataFrame:
         return pd.DataFrame()
@@ -169,8 +183,8 @@ class Visits(_Measurements, Result):
     def omissions(self) -> list[str]:
         """What was left out and why, as sentences."""
         notes = list(self._set_aside)
-        for why, cells in self.left_out.groupby("why", sort=False):
-            rows = cells["row"].unique()
+        for reason, cells in self._unused.groupby("reason", sort=False)["row"]:
+            why, rows = _REASONS[reason], self._rows[cells.unique()]
             bias = " What remains under-represents results beyond the limit." * (why == "censored result")
             notes.append(
                 f"Left out, {why}: {counted(len(cells), 'cell')} in row{'s' * (len(rows) > 1)} {some(rows)}.{bias}"
