@@ -89,6 +89,8 @@ def test_a_header_keeps_its_own_quotation_marks():
 def test_a_stated_encoding():
     assert table_of("болен,срб\n1,2\n", encoded="cp1251", encoding="cp1251").columns == ["болен", "срб"]
     assert_clean(table_of(CLEAN, encoded="utf-16-le", encoding="utf-16-le"))
+    with pytest.raises(ValueError, match="unknown encoding"):
+        table_of("ill,x\n1,2\n", encoded="utf-16-le")
 
 
 def test_columns_are_listed_below_a_title():
@@ -184,6 +186,17 @@ def test_a_file_that_leaves_off_empty_cells_is_read_with_a_note():
     table = table_of("id,x,comment\n1,5\n2,6,late\n3,7\n4,8\n", ["x"])
     assert_equal(table.numbers("x").values, [5, 6, 7, 8])
     assert table.notes[0].startswith("3 rows stop before the last column")
+
+
+def test_a_footnote_may_be_short():
+    table = table_of("id,age,x\n1,60,5\n2,61,6\n\nExported by the laboratory, 3 May\n", ["x"])
+    assert_equal(table.numbers("x").values, [5, 6, np.nan])
+
+
+def test_statas_lettered_gaps_are_missing(tmp_path):
+    frame = pd.DataFrame({"x": np.array([1.5, "a", 2.5], dtype=object)})
+    pyreadstat.write_dta(frame, tmp_path / "a.dta", missing_user_values={"x": ["a"]})
+    assert_equal(read_table(tmp_path / "a.dta").numbers("x").values, [1.5, np.nan, 2.5])
 
 
 def merged(rows, *ranges):

@@ -59,9 +59,9 @@ class BadCell(ValueError):
 def _distinct(column: pd.Series) -> tuple[NDArray[np.intp], list[Any]]:
     """Each cell's place in a list of the distinct cells, or -1 where it is empty; and that list."""
     try:
-        codes, cells = pd.factorize(column.to_numpy() if column.dtype == object else column.array)
+        codes, cells = pd.factorize(column.array if column.dtype.kind in "mM" else column.values)
     except TypeError:
-        codes, cells = pd.factorize(column.map(str).array)
+        codes, cells = pd.factorize(column.map(str).values)
     return codes, cells.tolist()
 
 

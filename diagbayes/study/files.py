@@ -142,8 +142,10 @@ def _text_grid(file: Upload, encoding: str | None) -> Grid:
     # Judging one character is as good as judging none, so the first of these that fits every byte is taken.
     encodings = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
     decoded = from_bytes(file.content, steps=1, chunk_size=1, threshold=np.inf, cp_isolation=encodings).best()
-    if decoded is None:
-        raise ValueError(f"{file.name} is not {' or '.join(encodings)} text. Save it as UTF-8, or give its encoding=.")
+    if decoded is None or "\0" in str(decoded)[:2]:
+        raise ValueError(
+            f"{file.name} is in an unknown encoding. Save it as UTF-8, or name it, as in encoding='utf-16-le'."
+        )
     text = str(decoded).rstrip("\r\n") + "\n"
     with _opening(file):
         separator, width = _layout(text)

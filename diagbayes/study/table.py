@@ -200,8 +200,11 @@ def _check_long_rows(grid: Grid, position: int, filled: NDArray[np.bool_], name:
 def _check_short_rows(
     grid: Grid, position: int, filled: NDArray[np.bool_], rows: Any, width: int, name: str
 ) -> list[str]:
-    """A note, if `rows` habitually stop before `width` cells. A lone cell, such as a footnote, cannot have slipped."""
+    """A note, if `rows` habitually stop before `width` cells. A lone cell cannot have slipped."""
     lengths = grid.lengths[position + 1 + rows]
+    apart = (np.diff(rows, prepend=-1) > 1) & (rows > rows[lengths >= width].max(initial=0))
+    if apart.any():
+        rows, lengths = rows[: apart.argmax()], lengths[: apart.argmax()]
     ends_empty = ~filled[lengths - 1, rows]
     usual = int(np.bincount(lengths, minlength=1).argmax())
     short = np.flatnonzero((lengths > 1) & (lengths < np.where(ends_empty, max(width, usual), width)))
@@ -210,7 +213,8 @@ def _check_short_rows(
     if len(short):
         raise ValueError(
             f"In {name}, row {grid.cells.index[position + 1 + rows[short[0]]]} has fewer cells than the header, so its "
-            f"values may be in the wrong columns. Put a {grid.separator!r} where each empty cell belongs."
+            f"values may be in the wrong columns. Put a {grid.separator!r} where each empty cell belongs, "
+            "or remove the row if it is not a patient."
         )
     return []
 
