@@ -208,6 +208,7 @@ def awkward_results():
         "yes or no": (lambda: decided({"sign": lambda z: 1.0 * (z > 1)}, model="empirical"), *kinds),
         "skewed": (lambda: decided({"ck": lambda z: np.exp(2 * z), "zeros": lambda z: z.clip(0) ** 3}), *kinds),
         "low and tiny": (lambda: decided({"x": lambda z: -1e-9 * z}, "low", model="normal"), *kinds),
+        "eight tests": (lambda: decided({f"m{i}": lambda z, i=i: z.round(i % 2) for i in range(8)}), *kinds[1:3]),
         "never pays": (lambda: decided(plain, costs={"efficacy": 0.05}), *kinds[:4]),
         "all free": (lambda: decided(plain, costs=free), *kinds[:4]),
         "limits": (lambda: decided(plain, min_sensitivity=0.95), *kinds[:3]),
@@ -241,6 +242,26 @@ def test_it_opens_on_the_users_decision(case):
     gain = f" This gains {amount(decision.gain)} per patient" if decision.gain > 1e-9 else ""
     assert db.explore(decision, "choose a test").sentence.startswith(decision.strategy.advice() + gain)
     assert f"best strategy is {decision.best}," in db.explore(decision, "what would change").sentence
+
+
+def test_a_test_without_a_slider_can_still_win_and_is_then_drawn():
+    decision = decided({"a": np.asarray, "b": np.exp, "c": np.sinh})
+    explorer, (first, second, third) = db.explore(decision, most=2), list(decision.strategies)[:3]
+    assert f"price of {third}" not in explorer.controls and f"{third}: worth" not in explorer.chart().to_json()
+    explorer.values = {f"price of {m}": explorer.controls[f"price of {m}"].values[-1] for m in (first, second)}
+    assert explorer.sentence.startswith(f"Test with {third},") and f"{third}: worth" in explorer.chart().to_json()
+
+
+def test_the_map_of_many_tests_agrees_with_deciding_afresh():
+    prices = {f"m{i}": 12 - 1.5 * i for i in range(9)}
+    blurred = {f"m{i}": lambda z, i=i: z + i / 3 * np.sin(1e3 * z) for i in range(9)}
+    decision = decided(blurred, model="normal", costs={"tests": prices})
+    explorer = db.explore(decision, "what would change")
+    for disease in explorer.controls["disease"].values[::8]:
+        explorer.values = {"disease": disease}
+        afresh = db.decide(decision.posterior, decision.costs.changed({"disease": disease}))
+        shows(explorer.sentence, f"best strategy is {afresh.best}, ", afresh.gain, slack=0.01)
+        assert f"ahead of {afresh.runner_up}." in explorer.sentence
 
 
 def test_results_made_from_others_open_with_their_own_settings():

@@ -156,7 +156,11 @@ def test_extreme_costs_still_decide(bench, treatment):
 def test_a_bad_file_is_explained_and_the_old_decision_goes(bench, file, words):
     bench.open_file(file)
     assert words in said(bench.form.data) and "dbw-error" in said(bench.form.data)
-    assert bench.decision is None and not bench.answer.chart.outputs and bench._report() is bench._python() is None
+    assert (
+        bench.decision is None
+        and not bench.answer.chart.outputs
+        and bench.answer.report() is bench.answer.python() is None
+    )
 
 
 def test_a_bad_cell_is_named_and_a_corrected_file_keeps_the_answers():
@@ -183,7 +187,12 @@ def test_a_new_outcome_forgets_what_the_old_labels_meant():
 def test_the_example_says_it_is_synthetic_and_leaves_nothing_behind():
     bench = db.workbench()
     bench.open_example()
-    for text in (said(bench.form.data), bench.answer.finding.value, bench.script, bench._report().content.decode()):
+    for text in (
+        said(bench.form.data),
+        bench.answer.finding.value,
+        bench.script,
+        bench.answer.report().content.decode(),
+    ):
         assert "synthetic" in text.lower()
     bench.open_file(csv(db.hip_fracture_cohort()))
     assert bench.decision is None and not bench.form.tests.chosen and bench.form.stakes.treatment.value == ""
@@ -191,7 +200,7 @@ def test_the_example_says_it_is_synthetic_and_leaves_nothing_behind():
 
 def test_no_patient_is_in_the_state_that_a_notebook_saves():
     bench = answer(opened(csv(cohort().assign(name=[f"Patient-{n}" for n in range(300)]))))
-    bench._report()
+    bench.answer.report()
     state = str(Widget.get_manager_state())
     assert "ward" in state and "Patient-" not in state
 

@@ -53,8 +53,9 @@ def gain_rows(decision: Decision, marker: str, band: pd.DataFrame, summary: pd.D
 # %% ../../nbs/charts/decision.ipynb #932051e7
 def gain_layers(decision: Decision, markers: list[str], scale: Any = alt.Undefined) -> Any:
     """A chart, with no data yet, for the `gain_rows` of these `markers`."""
-    sign = "≥" if decision.posterior.predictive(markers[0]).sign > 0 else "≤"
-    across = f"Treat when {markers[0]} {sign}" if len(markers) == 1 else "Threshold"
+    signs = {"≥" if decision.posterior.predictive(marker).sign > 0 else "≤" for marker in markers}
+    subject = markers[0] if len(markers) == 1 else "the result is"
+    across = f"Treat when {subject} {signs.pop()}" if len(signs) == 1 else "Threshold"
     x = alt.X("threshold:Q", title=across, scale={"zero": False, "nice": False}, axis={"tickCount": 5})
     up = in_unit(f"Gain per patient over {without_testing(decision).name}", decision.costs.unit)
     y, lower = (alt.Y(field, title=up, scale=scale) for field in ("gain:Q", "gain_lower:Q"))

@@ -13,7 +13,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from .parts import END_BARS, as_steps, bin_edges, panels
+from .parts import END_BARS, bin_edges, is_score, panels
 from .plot import chart_for
 from .style import DISEASED, HEALTHY, INK, finish, scale_of
 from ..models.checks import FitCheck
@@ -81,8 +81,13 @@ def _dots(study: Study, marker: str, curve: pd.DataFrame) -> pd.DataFrame:
     cuts = np.unique(curve.threshold)
     cuts = cuts[(body.min() <= cuts) & (cuts <= body.max())] if len(set(body)) > 5 else cuts
     cuts = np.r_[cuts[:: 1 + len(cuts) // 50], cuts[-1], [worst] * bool(curve.misfit.any())]
-    shown, sign = curve[curve.threshold.isin(cuts)], 1 if study.markers[marker] == "high" else -1
-    return pd.concat(as_steps(rows, sign, study.resolution(marker)) for _, rows in shown.groupby("outcome"))
+    dots, step = curve[curve.threshold.isin(cuts)].assign(corner=False), study.resolution(marker)
+    if not is_score([cuts.min() - step, cuts.max()], step):
+        return dots
+    step *= 1 if study.markers[marker] == "high" else -1
+    dots["threshold"] = np.ceil(dots.threshold / step - 1e-6) * step
+    treads = pd.concat([dots.assign(threshold=dots.threshold - 0.999 * step, corner=True), dots])
+    return treads.sort_values("threshold")
 
 
 @chart_for(FitCheck, "fit", default=True)

@@ -34,11 +34,12 @@ def _on_ratio_axis(frame: pd.DataFrame) -> tuple[pd.DataFrame, Any, Any]:
     return frame, alt.Y("likelihood_ratio:Q", title="Likelihood ratio", scale=scale, axis=axis), neutral
 
 
-def _result_axis(curve: LikelihoodCurve, values: pd.Series) -> Any:
-    wide = 0 < 30 * values.min() < values.max()
-    return alt.X(
-        "value:Q", title=str(curve.marker), scale=alt.Scale(type="log" if wide else "linear", zero=False, nice=False)
-    )
+def _along_results(curve: LikelihoodCurve, frame: pd.DataFrame, y: Any, colour: str) -> Any:
+    wide, few = 0 < 30 * frame.value.min() < frame.value.max(), len(frame) <= 20
+    x = alt.X("value:Q", title=str(curve.marker)).scale(type="log" if wide else "linear", zero=False, nice=False)
+    x = x.scale(zero=False, nice=False, padding=20).axis(values=frame.value.tolist(), format=",~g") if few else x
+    lines = banded(frame, x, y, alt.ColorValue(colour))
+    return lines + alt.Chart(frame).mark_circle(color=colour, size=90, opacity=1).encode(x, y) if few else lines
 
 
 def _band_note(frame: pd.DataFrame) -> list[str]:
@@ -49,7 +50,7 @@ def _band_note(frame: pd.DataFrame) -> list[str]:
 def ratio_curve(curve: LikelihoodCurve) -> Any:
     """The likelihood ratio against the measured value."""
     frame, y, neutral = _on_ratio_axis(curve.to_frame().reset_index())
-    chart = banded(frame, _result_axis(curve, frame.value), y, alt.ColorValue(TEST_COLOURS[0])) + neutral
+    chart = _along_results(curve, frame, y, TEST_COLOURS[0]) + neutral
     notes = _band_note(frame) + curve.notes()[curve.prior is not None :]
     return finish(chart, f"What each value of {curve.marker} says", curve.summary(), notes)
 
@@ -64,7 +65,7 @@ def probability_curve(curve: LikelihoodCurve) -> Any:
         .mark_rule(color=INK, strokeDash=[4, 3])
         .encode(alt.Y("prior:Q"))
     )
-    chart = banded(frame, _result_axis(curve, frame.value), y, alt.ColorValue(DISEASED)) + before
+    chart = _along_results(curve, frame, y, DISEASED) + before
     return finish(
         chart, f"The probability at each value of {curve.marker}", curve.summary(), _band_note(frame) + curve.notes()
     )

@@ -104,7 +104,10 @@ def tornado_chart(result: Robustness, most: int = 12) -> Any:
     room = (high - low) * 0.2 or 1
     title = in_unit(f"Margin of {decision.best} over its closest rival, per patient", decision.costs.unit)
     x = alt.X("margin:Q", title=title).scale(domain=[low - room, high + room], nice=False)
-    y, lines = alt.Y("input:N", sort=None, title=None).axis(ticks=False), alt.YOffset("end:N", sort="descending")
+    y, lines = (
+        alt.Y("input:N", sort=None, title=None).axis(ticks=False).scale(paddingInner=0.3),
+        alt.YOffset("end:N", sort="descending"),
+    )
     base, left = alt.Chart(bars).encode(x, y, lines), "datum.margin < datum.now"
     shades = alt.Color("end:N", title=None, scale=scale_of({"low value": "#C5CBD1", "high value": MUTED}))
     tips = [alt.Tooltip("input:N"), alt.Tooltip("value:N"), alt.Tooltip("margin:Q", format=",.3~r")]
@@ -114,7 +117,7 @@ def tornado_chart(result: Robustness, most: int = 12) -> Any:
         base.mark_bar().encode(shades, alt.X2("now"), tooltip=tips),
         base.mark_text(fontSize=12, **beside).encode(alt.Text("value:N")),
         rules.mark_rule(color=INK, strokeDash=_SOLID_NOW),
-    ).properties(width=WIDTH - 60, height=38 * len(bars) // 2)
+    ).properties(width=WIDTH - 60, height=20 * len(bars))
     notes = ["Left of the dashed line, the decision changes.", *decision.posterior.notes()]
     return finish(chart, result.summary(), result.summary(), notes)
 

@@ -78,19 +78,29 @@ _STYLE = """<style>
 
 # %% ../../nbs/explore/bench.ipynb #67d69e3f
 class _Answer(ipywidgets.VBox):
-    def __init__(self, *downloads: Download) -> None:
+    def __init__(self) -> None:
         self.note, self.finding, self.code = ipywidgets.HTML(), ipywidgets.HTML(), ipywidgets.HTML()
         self.chart = ipywidgets.Output()
-        buttons = ipywidgets.HBox(downloads, _dom_classes=["dbw-row"])
+        downloads = Download("Download the report", self.report), Download("Download the Python", self.python)
         python = ipywidgets.Accordion([self.code], titles=["The same in Python"])
-        self.body = ipywidgets.VBox([self.finding, buttons, self.chart, python])
-        super().__init__([ipywidgets.HTML("<h3>The decision</h3>"), self.note, self.body], _dom_classes=["dbw-step"])
+        self.body = ipywidgets.VBox([self.finding, ipywidgets.HBox(downloads).add_class("dbw-row"), self.chart, python])
+        super().__init__([ipywidgets.HTML("<h3>The decision</h3>"), self.note, self.body])
+        self.add_class("dbw-step")
 
-    def present(self, decision: Decision | None, script: str = "") -> None:
+    def present(self, decision: Decision | None, script: str = "", stem: str = "") -> None:
         shown = [{"output_type": "display_data", "data": _bundle(plot(decision)), "metadata": {}}] if decision else []
         self.finding.value = decision._repr_html_() if decision else ""
         self.code.value, self.chart.outputs = f"<pre>{escape(script)}</pre>", shown
+        self.decision, self.script, self._stem = decision, script, stem
         show(self.body, decision)
+
+    def report(self) -> Upload | None:
+        with _explaining(self.note):
+            return Upload(f"{self._stem}_report.html", report_html(self.decision).encode()) if self.decision else None
+        return None
+
+    def python(self) -> Upload | None:
+        return Upload(f"{self._stem}_decision.py", self.script.encode()) if self.script else None
 
 
 def _bundle(chart: Any) -> dict[str, Any]:
@@ -102,7 +112,8 @@ class _Form(ipywidgets.HBox):
     def __init__(self, changed: Any, *buttons: Any) -> None:
         self.data, self.outcome, self.tests = FileStep(changed, *buttons), OutcomeStep(changed), TestsStep(changed)
         self.patients, self.stakes = PatientsStep(changed), CostsStep(changed)
-        super().__init__([self.data, self.outcome, self.tests, self.patients, self.stakes], _dom_classes=["dbw-steps"])
+        super().__init__([self.data, self.outcome, self.tests, self.patients, self.stakes])
+        self.add_class("dbw-steps")
 
     def read(self) -> tuple[Plan | None, Costs | None]:
         """The plan and the costs, each if it is complete. Every card says what it still needs."""
@@ -151,19 +162,51 @@ def _fill_in_example(form: _Form) -> None:
     form.stakes.efficacy.value, form.stakes.unit.value = f"{100 * costs.efficacy:g}", costs.unit
 
 # %% ../../nbs/explore/bench.ipynb #53b57d6d
-class Workbench(ipywidgets.VBox):
-    """From a file to a decision, with no code. `decision` and `script` hold the result, once there is one."""
+class _Bench(ipywidgets.VBox):
+    form: _Form
 
     def __init__(self) -> None:
-        self.decision: Decision | None = None
-        self.script, self._busy = "", False
+        super().__init__()
+        self.answer, self._busy = _Answer(), False
         self._fitted: tuple[Plan, Posterior] | None = None
+
+    def refresh(self) -> None:
+        """Show whatever follows from the present answers."""
+        if self._busy:
+            return
+        self._busy, self.answer.decision = True, None
+        try:
+            with _explaining(self.answer.note):
+                self._decide(*self.form.read())
+        finally:
+            self._busy = False
+            if self.answer.decision is None:
+                self.answer.present(None)
+
+    def _decide(self, plan: Plan | None, costs: Costs | None) -> None:
+        if plan and not (self._fitted and self._fitted[0] == plan):
+            self.answer.present(None)
+            self.answer.note.value = paragraph("Fitting the study…")
+            self._fitted = plan, plan.posterior()
+        if not (plan and costs and self._fitted):
+            raise Unanswered("The decision appears here once every question is answered.")
+        posterior, stem = self._fitted[1], Path(plan.file.name).stem if plan.file else "example"
+        self.answer.present(decide(posterior, costs), plan.script(costs), stem)
+        self.answer.note.value = paragraph(posterior.study.summary() if posterior.study else "")
+
+# %% ../../nbs/explore/bench.ipynb #3cfc8724
+class Workbench(_Bench):
+    """From a file to a decision, with no code. `decision` and `script` hold the result, once there is one."""
+
+    decision = property(lambda self: self.answer.decision)
+    script = property(lambda self: self.answer.script)
+
+    def __init__(self) -> None:
+        super().__init__()
         example = ipywidgets.Button(description="Try a synthetic example")
         example.on_click(lambda _: self.open_example())
         self._buttons, self._style = (FilePicker(self.open_file), example), ipywidgets.HTML(_STYLE)
-        downloads = Download("Download the report", self._report), Download("Download the Python", self._python)
-        self.answer = _Answer(*downloads)
-        super().__init__(_dom_classes=["dbw", "tex2jax_ignore", "mathjax_ignore"])
+        self.add_class("dbw").add_class("tex2jax_ignore").add_class("mathjax_ignore")
         self._start_afresh()
         self.refresh()
 
@@ -185,43 +228,6 @@ class Workbench(ipywidgets.VBox):
         _fill_in_example(self.form)
         self._busy = False
         self.refresh()
-
-    def refresh(self) -> None:
-        """Show whatever follows from the present answers."""
-        if self._busy:
-            return
-        self._busy, self.decision, self.script = True, None, ""
-        try:
-            with _explaining(self.answer.note):
-                self._decide(*self.form.read())
-        finally:
-            self._busy = False
-            if self.decision is None:
-                self.answer.present(None)
-
-    def _decide(self, plan: Plan | None, costs: Costs | None) -> None:
-        if plan and not (self._fitted and self._fitted[0] == plan):
-            self.answer.present(None)
-            self.answer.note.value = paragraph("Fitting the study…")
-            self._fitted = plan, plan.posterior()
-        if not (plan and costs and self._fitted):
-            raise Unanswered("The decision appears here once every question is answered.")
-        posterior = self._fitted[1]
-        decision, script = decide(posterior, costs), plan.script(costs)
-        self.answer.present(decision, script)
-        self.answer.note.value = paragraph(posterior.study.summary() if posterior.study else "")
-        self.decision, self.script = decision, script
-
-    def _named(self, ending: str, text: str) -> Upload:
-        return Upload(Path(self.form.data.file.name if self.form.data.file else "example").stem + ending, text.encode())
-
-    def _report(self) -> Upload | None:
-        with _explaining(self.answer.note):
-            return self._named("_report.html", report_html(self.decision)) if self.decision else None
-        return None
-
-    def _python(self) -> Upload | None:
-        return self._named("_decision.py", self.script) if self.script else None
 
     def __repr__(self) -> str:
         return "The diagbayes workbench, which opens in JupyterLab."

@@ -104,7 +104,8 @@ class Step(ipywidgets.VBox):
 
     def __init__(self, title: str, changed: Callable[[], None]) -> None:
         self.changed, self.note = changed, ipywidgets.HTML()
-        super().__init__([ipywidgets.HTML(f"<h3>{escape(title)}</h3>"), self.note], _dom_classes=["dbw-step"])
+        super().__init__([ipywidgets.HTML(f"<h3>{escape(title)}</h3>"), self.note])
+        self.add_class("dbw-step")
 
     def row(self, *parts: Any) -> Any:
         """These widgets side by side, with the boxes among them watched. Text becomes the row's name."""
@@ -112,7 +113,7 @@ class Step(ipywidgets.VBox):
             if isinstance(box, Menu | Box):
                 box.observe(lambda _: self.changed(), "value")
         named = [ipywidgets.HTML(paragraph(part, "name")) if isinstance(part, str) else part for part in parts]
-        return ipywidgets.HBox(named, _dom_classes=["dbw-row"])
+        return ipywidgets.HBox(named).add_class("dbw-row")
 
     def add(self, *rows: Any) -> None:
         """Put `rows` at the foot of the card."""

@@ -6,56 +6,69 @@
 __all__ = ['explorer', 'example']
 
 # %% ../../nbs/explore/choice.ipynb #9e99e2f1
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..charts.style import INK, NO_TEST_COLOURS, in_unit, strategy_colours
+from ..charts.parts import MOST, colours_of, leading, ranked_tests
+from ..charts.style import INK, NO_TEST_COLOURS, in_unit
 from ..choice.decision import Decision
 from ..choice.strategy import TREAT_ALL, TREAT_NONE
 from .explorer import Explorer
-from .formula import lookup, pick, say, stack, when
+from .formula import largest, lookup, pick, say, stack, when
 from .panel import Axis, Panel, apart, box, dot, haloed, line, roomy, rule
-from .stakes import Best, Stakes, gain_axis, hip_fracture, no_test_lines
+from .stakes import Best, Stakes, gain_axis, hip_fracture, no_test_lines, roc_points
 from ..utility import Classification
 
+# %% ../../nbs/explore/choice.ipynb #1dea91f3
+class _Shown(NamedTuple):
+    """Lists with an entry for each test that is drawn. `places` are their positions among all the markers."""
+
+    size: int
+    places: Any
+    names: Any
+    colours: Any
+    prices: Any
+    best: Best
+
+
+def _shown(decision: Decision, bests: list[Best], prices: Any, size: int) -> _Shown:
+    markers, every = list(decision.posterior.markers), [stack(*column) for column in zip(*bests, strict=True)]
+    places, hues = largest(Best(*every).gain - prices, size), colours_of(decision, ranked_tests(decision))
+    names, colours = pick(markers, places), pick([hues[name] for name in markers], places)
+    return _Shown(size, places, names, colours, prices[places], Best(*(column[places] for column in every)))
+
 # %% ../../nbs/explore/choice.ipynb #3f367aab
-def _curves(stakes: Stakes, bests: dict[str, Best], prices: list[Any], described: Any) -> Panel:
+def _curves(stakes: Stakes, shown: _Shown, described: Any) -> Panel:
     def treated(*rates: Any) -> Any:
         shares = Classification.from_rates(stakes.prevalence.value, *rates)
         return shares.tp + shares.fp
 
-    names, colours, everyone = np.array(list(bests)), list(strategy_colours(bests).values()), stakes.gain(1, 1)
-    gross = stack(*(stakes.gain(best.sensitivity, best.false_positive_rate) for best in bests.values()))
-    peaks, places = (
-        gross - stack(*prices),
-        stack(*(treated(b.sensitivity, b.false_positive_rate) for b in bests.values())),
-    )
-    x = Axis(
-        "Share of patients treated",
-        0,
-        np.minimum(roomy(np.maximum(2 * np.max(places), 0.04)), 1),
-        ticks={"format": ".3~%"},
-    )
-    lead = np.max(stack(gross - np.maximum(everyone, 0), np.min(stack(*prices)), abs(stakes.gain(1, 0)) / 50))
+    at_best, everyone = (shown.best.sensitivity, shown.best.false_positive_rate), stakes.gain(1, 1)
+    gross, across = stakes.gain(*at_best), treated(*at_best)
+    peaks, reach = gross - shown.prices, np.minimum(roomy(np.maximum(2 * np.max(across), 0.04)), 1)
+    x = Axis("Share of patients treated", 0, reach, ticks={"format": ".3~%"})
+    lead = np.max(stack(gross - np.maximum(everyone, 0), np.min(shown.prices), abs(stakes.gain(1, 0)) / 50))
     y = gain_axis(np.max(stack(peaks, everyone, 0)), lead, stakes.unit)
-    marks = []
-    for name, colour, price in zip(bests, colours, prices, strict=True):
-        model = stakes.decision.posterior.predictive(name)
-        rates = [lookup(rate, digits=5) for rate in model.rates(model.cuts[:: 1 + len(model.cuts) // 400])]
-        marks.append(line(treated(*rates), np.maximum(stakes.gain(*rates) - price, y.along(-50)), colour, tip=name))
-    heights = apart([y.inside(peaks[i]) for i in range(len(bests))], (y.high - y.low) * 0.07)
-    texts, rules = when(y.holds(peaks), names, say("↓ {name}", name=names)), stack(*(b.rule for b in bests.values()))
-    marks += no_test_lines(x, y, everyone, places[np.argmax(peaks)])
-    marks += haloed(x.inside(places, 0.08), heights, colours, text=texts, dy=-15, fontSize=14)
-    marks.append(dot(places, y.inside(peaks), colours, shown=y.holds(peaks), tip=rules))
+    tables = np.stack([roc_points(model) for model in stakes.decision.posterior.markers.values()], axis=1)
+    marks, cells = [], [lookup(table.ravel(), digits=5) for table in tables]
+    for i in range(shown.size):
+        rates = [column[shown.places[i] * tables.shape[2] + np.arange(tables.shape[2])] for column in cells]
+        gains = np.maximum(stakes.gain(*rates) - shown.prices[i], y.along(-50))
+        marks.append(line(treated(*rates), gains, shown.colours[i], tip=shown.names[i]))
+    heights = apart([y.inside(peaks[i]) for i in range(shown.size)], (y.high - y.low) * 0.07)
+    heights = heights - np.maximum(np.max(heights) - y.high, 0)
+    texts = when(y.holds(peaks), shown.names, say("↓ {name}", name=shown.names))
+    marks += no_test_lines(x, y, everyone, across[np.argmax(peaks)])
+    marks += haloed(x.inside(across, 0.08), heights, shown.colours, text=texts, dy=-15, fontSize=14)
+    marks.append(dot(across, y.inside(peaks), shown.colours, shown=y.holds(peaks), tip=shown.best.rule))
     return Panel("The gain over treating no one", described, x, y, marks, height=260)
 
 # %% ../../nbs/explore/choice.ipynb #4f280740
-def _ledger(stakes: Stakes, bests: dict[str, Best], prices: list[Any]) -> Panel:
-    names, colours, rows = np.array(list(bests)), list(strategy_colours(bests).values()), -np.arange(len(bests))
-    gross = stack(*(stakes.gain(best.sensitivity, best.false_positive_rate) for best in bests.values()))
-    worth, price = np.maximum(gross - np.maximum(stakes.gain(1, 1), 0), 0), stack(*prices)
+def _ledger(stakes: Stakes, shown: _Shown) -> Panel:
+    names, colours, price, rows = shown.names, shown.colours, shown.prices, -np.arange(shown.size)
+    gross = stakes.gain(shown.best.sensitivity, shown.best.false_positive_rate)
+    worth = np.maximum(gross - np.maximum(stakes.gain(1, 1), 0), 0)
     worth = when(worth < 1e-9 * abs(stakes.gain(1, 0)), 0, worth)
     texts = say("{name}: worth {worth:$}, costs {price:$}", stakes.unit, name=names, worth=worth, price=price)
     x = Axis(in_unit("Per patient", stakes.unit), 0, roomy(np.max(stack(worth, price, 1e-9))))
@@ -65,17 +78,19 @@ def _ledger(stakes: Stakes, bests: dict[str, Best], prices: list[Any]) -> Panel:
         *haloed(0, rows + 0.26, colours, text=texts, align="left", baseline="bottom", limit=280),
     ]
     described = say("{first}, and so on. A test pays when its bar passes its price.", first=texts[0])
-    y, height = Axis(None, 0.5 - len(bests), 0.7), max(260, 50 * len(bests))
+    y, height = Axis(None, 0.5 - shown.size, 0.7), max(260, 44 * shown.size)
     return Panel("Worth (bar) against price (tick)", described, x, y, marks, (), height, (12, 20, 22, 44))
 
 # %% ../../nbs/explore/choice.ipynb #4baf43b9
-def explorer(decision: Decision) -> Explorer:
-    """Every test against treating no one and everyone, with a slider for each price."""
+def explorer(decision: Decision, *, most: int = MOST) -> Explorer:
+    """Every test against treating no one and everyone, with a slider for the price of each of the `most` best."""
     stakes, markers = Stakes(decision), list(decision.posterior.markers)
-    bests, sliders = {name: stakes.best(name) for name in markers}, [stakes.price(name) for name in markers]
-    prices, names = [slider.value for slider in sliders], np.array([*NO_TEST_COLOURS, *markers])
-    tests = (best.gain - price for best, price in zip(bests.values(), prices, strict=True))
-    gains = stack(stakes.allowed(0, 0), stakes.allowed(1, 1), *tests)
+    leaders, left_out = leading(ranked_tests(decision), most)
+    bests, names = {name: stakes.best(name) for name in markers}, np.array([*NO_TEST_COLOURS, *markers])
+    sliders = {name: stakes.price(name) for name in markers if name in leaders}
+    prices = stack(*(sliders[m].value if m in sliders else float(decision.costs.expected.tests[m]) for m in markers))
+    tests = stack(*(best.gain for best in bests.values())) - prices
+    gains = stack(stakes.allowed(0, 0), stakes.allowed(1, 1), tests)
     first = np.argmax(gains)
     others = when(np.arange(len(names)) == first, -np.inf, gains)
     second = np.argmax(others)
@@ -90,11 +105,10 @@ def explorer(decision: Decision) -> Explorer:
     )
     unmet = "No strategy meets the decision's limits."
     sentence = when(gains[first] == -np.inf, unmet, others[second] == -np.inf, pick(advice, first), sentence)
-    panels, controls = (
-        [_curves(stakes, bests, prices, sentence), _ledger(stakes, bests, prices)],
-        sliders + stakes.controls,
-    )
-    return Explorer("choose a test", "Which test is worth its price?", controls, sentence, panels, stakes.notes())
+    shown = _shown(decision, list(bests.values()), prices, len(leaders))
+    panels, controls = [_curves(stakes, shown, sentence), _ledger(stakes, shown)], [*sliders.values(), *stakes.controls]
+    notes = [f"{note} All compete; those without a slider keep their prices." for note in left_out] + stakes.notes()
+    return Explorer("choose a test", "Which test is worth its price?", controls, sentence, panels, notes)
 
 
 def example() -> Explorer:

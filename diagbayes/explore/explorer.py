@@ -73,6 +73,18 @@ def _panel_page(panel: Panel, program: Program) -> dict[str, Any]:
         "spec": panel.spec() | frame,
     }
 
+
+def _as_page(explorer: "Explorer", sentence: Any, panels: list[Panel]) -> str:
+    program, page = Program(), {key: getattr(explorer, key) for key in ("name", "question", "notes")}
+    page["controls"] = [
+        {key: getattr(control, key) for key in ("name", "label", "buttons", "start")}
+        | {"values": control.values.tolist(), "text": program.place(control.text)}
+        for control in explorer.controls.values()
+    ]
+    page["panels"] = [_panel_page(panel, program) for panel in panels]
+    page |= {"style": STYLE, "sentence": program.place(sentence), "steps": program.steps}
+    return json.dumps(page, separators=(",", ":"), allow_nan=False)
+
 # %% ../../nbs/explore/explorer.ipynb #27e4ef40
 def _still(panels: list[Panel], value: Any, question: str, sentence: str, notes: list[str]) -> Any:
     title = {"fontSize": 14, "offset": 16, "frame": "group"}
@@ -109,7 +121,7 @@ class Explorer(anywidget.AnyWidget):
         self._sentence, self._panels, self._static = sentence, list(panels), bool(os.environ.get("DIAGBAYES_SITE"))
         opening = {name: control.values[control.start].item() for name, control in self.controls.items()}
         home = {"layout": _Unlinked()} if self._static else {"_vega": _vega()}
-        super().__init__(values=opening, _page=self._as_page(), **home)
+        super().__init__(values=opening, _page=_as_page(self, sentence, self._panels), **home)
 
     def open(self) -> None:
         """Open the channel to the front end, unless this explorer is for the site."""
@@ -120,24 +132,6 @@ class Explorer(anywidget.AnyWidget):
     def _on_the_controls(self, proposal: Mapping[str, Any]) -> dict[str, Any]:
         moved = {name: self.controls[one_of("control", name, self.controls)] for name in proposal["value"]}
         return self.values | {k: c.values[c.position_of(proposal["value"][k])].item() for k, c in moved.items()}
-
-    def _as_page(self) -> str:
-        program = Program()
-        controls = [
-            {key: getattr(control, key) for key in ("name", "label", "buttons", "start")}
-            | {"values": control.values.tolist(), "text": program.place(control.text)}
-            for control in self.controls.values()
-        ]
-        panels = [_panel_page(panel, program) for panel in self._panels]
-        page: dict[str, Any] = {
-            "name": self.name,
-            "question": self.question,
-            "notes": self.notes,
-            "style": STYLE,
-            "panels": panels,
-        }
-        page |= {"controls": controls, "sentence": program.place(self._sentence), "steps": program.steps}
-        return json.dumps(page, separators=(",", ":"), allow_nan=False)
 
     def _worked_out(self) -> Any:
         positions = {name: self.controls[name].position_of(value) for name, value in self.values.items()}

@@ -4,12 +4,12 @@
 
 # %% auto #0
 __all__ = ['ELEMENTWISE', 'WHOLE', 'NUMBERS_SCRIPT', 'FORMULA_SCRIPT', 'Formula', 'worked_out', 'when', 'pick', 'stack',
-           'unchecked', 'multilinear', 'lookup', 'say', 'Program']
+           'largest', 'unchecked', 'multilinear', 'lookup', 'say', 'Program']
 
 # %% ../../nbs/explore/formula.ipynb #a7c6fc95
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from string import Formatter
 from typing import Any
 
@@ -58,6 +58,7 @@ WHOLE: dict[str, tuple[Any, str]] = {
     "min": (np.min, "xs => Math.min(...xs)"),
     "sum": (np.sum, "xs => xs.reduce((a, b) => a + b, 0)"),
     "argmax": (np.argmax, "xs => xs.indexOf(Math.max(...xs))"),
+    "argsort": (partial(np.argsort, kind="stable"), "xs => [...xs.keys()].sort((a, b) => xs[a] - xs[b])"),
     "interp": (np.interp, "(at, xs, ys) => each(x => interpolate(x, xs, ys), [at])"),
 }
 
@@ -118,6 +119,12 @@ def stack(*parts: Any) -> Any:
     """Values and lists, end to end, as one list."""
     return Formula("stack", *parts)
 
+
+def largest(values: Any, count: int) -> Any:
+    """The places of the `count` largest `values`, in ascending order of place."""
+    places = np.argsort(-values)[np.arange(count)]
+    return places[np.argsort(places)]
+
 # %% ../../nbs/explore/formula.ipynb #f780a94e
 def unchecked(checked: type) -> Any:
     """A dataclass like `checked` whose fields may be formulas."""
@@ -148,7 +155,7 @@ def lookup(table: ArrayLike, *positions: Any, digits: int = 6) -> Any:
     table = np.asarray(table)
     cells = table.ravel()
     if table.dtype.kind == "f":
-        cells = np.array([float(f"{cell:.{digits}g}") for cell in cells.tolist()])
+        cells = np.array((f"%.{digits}g " * cells.size % tuple(cells.tolist())).split(), float)
     at: Any = 0
     for size, position in zip(table.shape, [*positions, np.arange(table.shape[-1])], strict=False):
         at = at * size + position

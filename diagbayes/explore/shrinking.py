@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..beta import Beta
+from ..charts.parts import ranked_tests
 from ..charts.style import MUTED, TEST_COLOURS
 from ..choice.decision import Decision
 from ..choice.strategy import recorded
@@ -22,7 +23,7 @@ from .explorer import Explorer
 from .formula import lookup, pick, say, stack, unchecked, when
 from .markers import MarkerView
 from .panel import DASHED, Axis, Panel, decades, dot, haloed, line, rule
-from .stakes import Stakes, gain, gain_axis, hip_fracture, leading_test
+from .stakes import Stakes, gain, gain_axis, hip_fracture
 from ..models.fit import fit
 from ..models.posterior import Posterior
 from ..study.study import Study
@@ -149,7 +150,7 @@ def explorer(
     decision: Decision, marker: str | None = None, *, prior_mean: float | None = None, seed: int = 0, unit: str = ""
 ) -> Explorer:
     """Both methods on ever smaller samples of the decision's study. Another `seed` draws other samples."""
-    study, marker = decision.posterior.study, marker or leading_test(decision)
+    study, marker = decision.posterior.study, marker or ranked_tests(decision)[0]
     if study is None:
         raise ValueError("This decision came from distributions, so it has no study to shrink. Use db.fit(study).")
     best, samples = Stakes(decision).opening(marker), nested_samples(study, seed)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..charts.parts import ranked_tests
 from ..charts.style import MUTED
 from ..choice.decision import Decision
 from ..display import amount
@@ -19,19 +20,19 @@ from .formula import lookup, say, stack, when
 from .markers import HEIGHTS, MarkerView, distributions
 from .panel import DASHED, PERCENT, Axis, Panel, dot, haloed, label, line, rule
 from .people import whole_people
-from .stakes import Best, Stakes, gain_axis, hip_fracture, leading_test, no_test_lines
+from .stakes import Best, Stakes, gain_axis, hip_fracture, no_test_lines, roc_points
 from ..utility import Classification
 
 # %% ../../nbs/explore/threshold.ipynb #4c88b584
 def _roc(view: MarkerView, stakes: Stakes, rates: tuple[Any, Any], best: Best) -> Panel:
     sensitivity, false_positive_rate = rates
-    curve = [lookup(rate, digits=4) for rate in view.model.rates(view.model.cuts[:: 1 + len(view.model.cuts) // 400])]
+    curve = [lookup(rate, digits=4) for rate in roc_points(view.model)]
     hit, alarm = stakes.gain(1, 0), -stakes.gain(0, 1)
     reach = np.array([-2, 2]) / np.maximum(np.maximum(abs(hit), alarm), 1e-300)
     described = say("Sensitivity {s:%}, specificity {t:%}.", s=sensitivity, t=1 - false_positive_rate)
     marks = [
         line([0, 1], [0, 1], "#D5DADF", strokeWidth=1),
-        line(stack(curve[1], 1), stack(curve[0], 1), view.colour),
+        line(curve[1], curve[0], view.colour),
         line(false_positive_rate + reach * hit, sensitivity + reach * alarm, MUTED, strokeDash=DASHED, strokeWidth=1.5),
         dot(
             best.false_positive_rate, best.sensitivity, view.colour, size=520, shape="diamond", tip="The best threshold"
@@ -87,7 +88,7 @@ def _sentence(stakes: Stakes, positive: Any, rates: tuple[Any, Any], best: Best,
 # %% ../../nbs/explore/threshold.ipynb #71fee624
 def explorer(decision: Decision, marker: str | None = None, *, unit: str = "") -> Explorer:
     """One test's threshold: by default the best test's, opening on its best threshold."""
-    marker, stakes = marker or leading_test(decision), Stakes(decision)
+    marker, stakes = marker or ranked_tests(decision)[0], Stakes(decision)
     opening, price = stakes.opening(marker), float(decision.costs.price(marker))
     view, best = MarkerView(decision.posterior, marker, opening, unit=unit), stakes.best(marker)
     cut = view.slider("threshold", "Threshold", np.clip(opening, view.values[0], view.values[-1]))

@@ -6,35 +6,42 @@
 __all__ = ['explorer', 'example']
 
 # %% ../../nbs/explore/winners.ipynb #162a5604
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
-from ..charts.parts import colours_of
+from ..charts.parts import MOST, colours_of, ranked_tests
 from ..charts.style import MUTED, in_unit
 from ..choice.decision import Decision
-from ..choice.strategy import NoTest
+from ..choice.strategy import NoTest, Strategy
 from ..choice.sweep import Input, inputs, retune
-from ..choice.worlds import winners
-from ..costs import Costs
 from .controls import Control, by_ratio
 from .explorer import Explorer
-from .formula import lookup, pick, say, stack, when
+from .formula import largest, lookup, pick, say, stack, when
 from .panel import Axis, Mark, Panel, box, decades, dot, haloed, label, line, roomy, rule
-from .stakes import hip_fracture, leading_test
+from .stakes import hip_fracture
 from ..validation import Floats
 
 # %% ../../nbs/explore/winners.ipynb #e61b56bd
-def _remade(decision: Decision, others: list[Input], costs: Floats, multiples: Floats) -> tuple[list[str], Floats, Any]:
-    """The strategies' names, their gains by strategy, other input, multiple and cost of disease, and the winners."""
+def _remade(
+    decision: Decision, others: list[Input], costs: Floats, multiples: Floats, among: Sequence[Strategy] = ()
+) -> tuple[list[Strategy], Floats, Any]:
+    """The strategies, their gains by strategy, other input, multiple and cost of disease, and the winners."""
     tables = [
-        retune(decision, {"disease": costs, other.name: other.possible(other.value * multiples)[:, None]})
+        retune(decision, {"disease": costs, other.name: other.possible(other.value * multiples)[:, None]}, among)
         for other in others
     ]
-    strategies, utilities = tables[0].strategies, np.stack([table.utilities for table in tables], axis=1)
-    untested = utilities[: max(1, sum(isinstance(strategy, NoTest) for strategy in strategies))].max(axis=0)
-    return [strategy.name for strategy in strategies], utilities - untested, winners(utilities)
+    gains, best = np.stack([table.gains for table in tables], axis=1), np.stack([table.winners for table in tables])
+    return tables[0].strategies, gains, best
+
+
+def _in_the_running(decision: Decision, strategies: list[Strategy], gains: Floats, best: Any) -> Any:
+    rivals = np.where(np.arange(len(gains))[:, None] == best.ravel(), -np.inf, gains.reshape(len(gains), -1))
+    leaders = ranked_tests(decision)[:MOST]
+    always = [i for i, s in enumerate(strategies) if isinstance(s, NoTest) or s.name in leaders]
+    return np.unique(np.r_[0, always, best.ravel(), rivals.argmax(axis=0)]).astype(int)
 
 # %% ../../nbs/explore/winners.ipynb #102b72df
 def _borders(costs: Floats, gains: Floats, best: Any) -> Floats:
@@ -80,9 +87,10 @@ def _tint(colour: str) -> str:
 # %% ../../nbs/explore/winners.ipynb #31dfb700
 def _map(decision: Decision, others: list[Input], x: Axis, controls: list[Control], colours: dict[str, str]) -> Panel:
     (disease, option, multiple), y, ticks = controls, Axis(None, 0.2, 5, True), np.array([0.2, 0.5, 1, 2, 5])
-    combined = any(len(strategy.performance.tested) > 1 for strategy in decision.contenders)
+    among = [strategy for strategy in decision.contenders if strategy.name in colours]
+    combined = any(len(strategy.performance.tested) > 1 for strategy in among)
     across, up = ((np.arange(cells) + 0.5) / cells for cells in ((66, 36) if combined else (200, 110)))
-    best = _remade(decision, others, x.along(across), y.along(up))[2]
+    best = _remade(decision, others, x.along(across), y.along(up), among)[2]
     texts = [[other.text(value) for value in other.possible(other.value * ticks)] for other in others]
     today = x.inside(decision.costs.disease_total)
     marks = [
@@ -97,17 +105,20 @@ def _map(decision: Decision, others: list[Input], x: Axis, controls: list[Contro
     return Panel("The map of winners", described, x, y, marks, (disease, multiple), 260, (64, 20, 16, 44))
 
 # %% ../../nbs/explore/winners.ipynb #9ae77dea
-def _slice(x: Axis, disease: Control, gains: list[Any], colours: dict[str, str], costs: Costs, described: Any) -> Panel:
-    here, names = stack(*(curve[disease.position] for curve in gains)), np.array(list(colours))
+def _slice(x: Axis, disease: Control, gains: Any, colours: dict[str, str], decision: Decision, described: Any) -> Panel:
+    along, size, costs = np.arange(len(disease.values)), min(len(colours), MOST), decision.costs
+    here = gains[np.arange(len(colours)) * len(along) + disease.position]
+    shown = largest(here, size)
+    here, names, hues = here[shown], pick(list(colours), shown), pick(list(colours.values()), shown)
     top = roomy(3 * np.max(stack(here, *costs.expected.tests.values(), costs.disease_total / 1e5, 1e-9)))
-    unit = costs.unit
-    y, hues = Axis(in_unit("Gain per patient", unit), -top / 2, top * 1.1), list(colours.values())
-    tips = say("{name}: {gain:$}", unit, name=names, gain=here)
+    y = Axis(in_unit("Gain per patient", costs.unit), -top / 2, top * 1.1)
+    tips = say("{name}: {gain:$}", costs.unit, name=names, gain=here)
+    curves = [np.maximum(gains[shown[i] * len(along) + along], y.along(-50)) for i in range(size)]
     marks = [
         rule(disease.value, y.low, y2=y.high, strokeWidth=1),
-        *(line(disease.values, np.maximum(g, y.along(-50)), hues[i], tip=names[i]) for i, g in enumerate(gains)),
+        *(line(disease.values, curve, hues[i], tip=names[i]) for i, curve in enumerate(curves)),
         dot(disease.value, y.inside(here), hues, size=90, shown=y.holds(here), tip=tips),
-        *haloed(x.low, y.along(0.95 - 0.07 * np.arange(len(hues))), hues, text=tips, align="left", dx=8),
+        *haloed(x.low, y.along(0.95 - 0.07 * np.arange(size)), hues, text=tips, align="left", dx=8),
     ]
     return Panel("The gain over not testing", described, x, y, marks, (disease,), 260)
 
@@ -135,23 +146,25 @@ def _sentence(names: list[str], gains: Any, best: Any, borders: Any, disease: Co
 def explorer(decision: Decision) -> Explorer:
     """The map of winners around this decision, and a slice through it."""
     known, unit = inputs(decision), decision.costs.unit
-    others = [known[name] for name in ("prevalence", "treatment", f"price of {leading_test(decision)}")]
+    others = [known[name] for name in ("prevalence", "treatment", f"price of {ranked_tests(decision)[0]}")]
     others, middle = [other for other in others if other.value > 0], known["disease"].value or 1
     disease = Control("disease", "Cost of disease", by_ratio(middle / 5, middle * 10, 81), middle, "$", unit)
     option = Control("other", "Up the side of the map", [other.label for other in others], others[0].label)
     multiple = Control("multiple", "Its value", by_ratio(0.2, 5, 41), 1)
     texts = [[other.text(value) for value in other.possible(other.value * multiple.values)] for other in others]
     multiple.text, at = lookup(texts, option.position, multiple.position), (option.position, multiple.position)
-    names, table, best = _remade(decision, others, disease.values, multiple.values)
+    strategies, table, best = _remade(decision, others, disease.values, multiple.values)
+    kept = _in_the_running(decision, strategies, table, best)
+    names, table, best = [strategies[i].name for i in kept], table[kept], np.searchsorted(kept, best)
     gains, borders = [lookup(part, *at, digits=5) for part in table], _borders(disease.values, table, best)
     here, winner = stack(*(curve[disease.position] for curve in gains)), lookup(best, *at, disease.position)
     sentence = _sentence(names, here, winner, lookup(borders, *at, digits=3), disease, unit)
-    hues = colours_of(decision)
+    hues = colours_of(decision, [names[i] for i in np.argsort(-np.bincount(best.ravel(), minlength=len(names)))])
     colours, controls, (low, high) = {n: hues[n] for n in names}, [disease, option, multiple], disease.values[[0, -1]]
     x = Axis(in_unit("Cost of disease", unit), low, high, True, decades(low, high, format="~s"))
     panels = [
-        _map(decision, others, x, controls, colours),
-        _slice(x, disease, gains, colours, decision.costs, sentence),
+        _map(decision, others, x, controls, {names[i]: hues[names[i]] for i in np.unique(best)}),
+        _slice(x, disease, stack(*gains), colours, decision, sentence),
     ]
     notes = ["The ring marks the decision as it stands.", *decision.posterior.notes()]
     return Explorer("what would change", "What would change the decision?", controls, sentence, panels, notes)
