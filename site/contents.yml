@@ -42,11 +42,11 @@
     Choosing a test:
       choice/: strategy decision worlds limits caveats weights counting cross_validation
     Defending the choice:
-      choice/: certainty sweep robustness startup risk subgroups *
+      choice/: certainty sweep robustness startup risk subgroups mix policies *
     The value of more data:
-      choice/: information preposterior research rehearsal
+      choice/: information options preposterior sizing research rehearsal
     Two tests together:
-      choice/: combined dependence joint plane rules family score held_out
+      choice/: combined dependence joint plane rules family score pairs false_gains held_out
     Change over time:
       monitoring/:
         lsc scale joint criterion drift change comparison simulation visits precision series grid cohort averaged uncertain

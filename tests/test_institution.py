@@ -125,7 +125,7 @@ def test_tiny_and_missing_subgroups_are_noted_not_fatal():
     table.loc[table.index[~table.ill][:3], "age"], table.loc[590:, "age"] = "child", None
     result = db.by_subgroup(decided(table), repeats=1)
     notes = " ".join(result.notes())
-    assert "fit of its own: child" in notes and "10 patients with no age" in notes
+    assert "fit of its own: age = child" in notes and "10 patients with no age" in notes
     assert np.isfinite(result.gains).all(axis=None)
 
 

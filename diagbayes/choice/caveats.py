@@ -20,8 +20,7 @@ from ..models.posterior import Posterior
 def ties(posterior: Posterior, marker: str, slope: float) -> list[str]:
     """A note if other thresholds are exactly as good as the chosen one."""
     tied = posterior.predictive(marker).tied_thresholds(slope)
-    rules = list(dict.fromkeys(condition(posterior, marker, cut) for cut in tied))
-    if len(rules) < 2:
+    if len(tied) < 2 or len(rules := list(dict.fromkeys(condition(posterior, marker, tied)))) < 2:
         return []
     which = listing(rules) if len(rules) <= 4 else f"{len(rules)} rules, from {rules[0]} to {rules[-1]}"
     return [f"Equally good for {marker}: {which}. The one that treats fewest patients is used."]

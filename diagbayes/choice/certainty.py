@@ -14,13 +14,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .decision import Decision
-from .startup import one_amount
+from .decision import Decision, checked_decision
 from .strategy import TREAT_ALL, TREAT_NONE, SingleTest, Strategy, condition, stake
+from .worlds import interval
 from ..display import Result, amount, chance, listing, percent
-from ..estimate import tails
 from ..roots import narrow
-from ..validation import Floats, number
+from ..validation import Floats, positive, single
 
 # %% ../../nbs/choice/certainty.ipynb #77bcd67b
 def without_testing(decision: Decision) -> Strategy:
@@ -53,23 +52,21 @@ def credible_band(
     decision: Decision, marker: str, thresholds: ArrayLike | None = None, level: float = 0.9
 ) -> pd.DataFrame:
     """`decision.curve`, with pointwise credible limits on the utility and on the `gain` over not testing."""
+    checked_decision("credible_band", decision)
     curve = decision.curve(marker, decision_region(decision, marker) if thresholds is None else thresholds)
     untested = without_testing(decision).performance
-    draws = decision.worlds.utility(
-        SingleTest(decision.posterior, marker, curve.threshold.to_numpy()).performance_draws()
-    )
-    curve["lower"], curve["upper"] = np.quantile(draws, tails(level), axis=1)
+    rules = SingleTest(decision.posterior, marker, curve.threshold.to_numpy())
+    draws = decision.worlds.utility(rules.performance_draws())
+    curve["lower"], curve["upper"] = interval(draws, level)
     curve["gain"] = curve.expected_utility - untested.utility(decision.costs, decision.prevalence)
-    curve["gain_lower"], curve["gain_upper"] = np.quantile(
-        draws - decision.worlds.utility(untested), tails(level), axis=1
-    )
+    curve["gain_lower"], curve["gain_upper"] = interval(draws - decision.worlds.utility(untested), level)
     return curve
 
 # %% ../../nbs/choice/certainty.ipynb #ff6ce7d5
 def gains(decision: Decision) -> pd.DataFrame:
     """Each strategy's rule and its `gain` over not testing, with a 90% credible interval."""
     untested, strategies = without_testing(decision).performance, decision.strategies.values()
-    lower, upper = np.quantile(decision.worlds.utilities - decision.worlds.utility(untested), [0.05, 0.95], axis=1)
+    lower, upper = interval(decision.worlds.utilities - decision.worlds.utility(untested))
     gain = pd.Series(decision.expected_utilities) - untested.utility(decision.costs, decision.prevalence)
     columns = {"rule": [s.rule for s in strategies], "threshold": [s.threshold for s in strategies], "gain": gain}
     return pd.DataFrame({**columns, "lower": lower, "upper": upper}).rename_axis("strategy")
@@ -102,8 +99,9 @@ class GoodThresholds(Result):
 # %% ../../nbs/choice/certainty.ipynb #6965b04c
 def good_thresholds(decision: Decision, marker: str, loss: float | None = None) -> GoodThresholds:
     """The thresholds of `marker` whose expected utility is within `loss` per patient of its best."""
+    checked_decision("good_thresholds", decision)
     posterior, costs, prevalence = decision.posterior, decision.costs, decision.prevalence
-    loss = float(stake(costs, prevalence)) / 100 if loss is None else one_amount("loss", loss)
+    loss = float(stake(costs, prevalence)) / 100 if loss is None else single("loss", positive("loss", loss))
     best = SingleTest(posterior, marker, np.inf).retuned(costs, prevalence)
 
     def good(cuts: Floats) -> Any:
@@ -112,15 +110,13 @@ def good_thresholds(decision: Decision, marker: str, loss: float | None = None) 
 
     cuts = np.union1d(posterior.predictive(marker).cuts, best.threshold)
     edges = np.flatnonzero(np.diff(np.r_[False, good(cuts), False]))
-    ends, beyond = (
-        cuts[edges - np.arange(len(edges)) % 2],
-        np.r_[np.nan, cuts, np.nan][edges + np.arange(len(edges)) % 2],
-    )
+    upper = np.arange(len(edges)) % 2
+    ends, beyond = cuts[edges - upper], np.r_[np.nan, cuts, np.nan][edges + upper]
     inner = np.isfinite(ends) & np.isfinite(beyond)
     ends[inner] = narrow(good, ends[inner], beyond[inner], 15)
     if step := posterior.resolution(marker):
         written = np.round(ends / step) * step
-        inward = np.where(np.arange(len(ends)) % 2, -step, step)
+        inward = np.where(upper, -step, step)
         ends = np.where(good(written), written, np.where(good(written + inward), written + inward, ends))
     return GoodThresholds(decision, marker, loss, [(float(low), float(high)) for low, high in ends.reshape(-1, 2)])
 
@@ -158,9 +154,10 @@ class ScoredThreshold(Result):
 
 def score_threshold(decision: Decision, marker: str, threshold: float) -> ScoredThreshold:
     """What is lost by using `marker` at this threshold, a guideline's say, instead of the recommended strategy."""
-    named = SingleTest(decision.posterior, marker, float(number("threshold", threshold, finite=False)))
+    checked_decision("score_threshold", decision)
+    named = SingleTest(decision.posterior, marker, single("threshold", threshold, finite=False))
     utility = named.performance.utility(decision.costs, decision.prevalence)
     losses = decision.worlds.utilities[0] - decision.worlds.utility(named.performance_draws())
-    low, high = np.quantile(losses, [0.05, 0.95])
+    low, high = interval(losses)
     loss = decision.expected_utilities[decision.best] - utility
     return ScoredThreshold(decision, named, utility, loss, (float(low), float(high)), float(np.mean(losses < 0)))

@@ -74,13 +74,10 @@ class Family:
     def positions(self, costs: Costs, prevalence: Any, limits: Limits) -> Any:
         """Where the best rule is, for costs and prevalence that may be arrays; −1 if none meets the limits."""
         (rows, units), rates = self._linear, (self.performance.sensitivity, self.performance.false_positive_rate)
-        *worth, base = np.broadcast_arrays(
-            *(picked(units, at).utility(costs, prevalence) for at in [*range(len(rows)), 4])
-        )
-        slopes, shares = (
-            (np.array(worth) - base).reshape(len(rows), -1).T,
-            np.broadcast_to(prevalence, base.shape).ravel(),
-        )
+        each = [picked(units, at).utility(costs, prevalence) for at in [*range(len(rows)), 4]]
+        *worth, base = np.broadcast_arrays(*each)
+        slopes = (np.array(worth) - base).reshape(len(rows), -1).T
+        shares = np.broadcast_to(prevalence, base.shape).ravel()
         if rows.size and not limits:
             scaled = slopes / np.abs(slopes).sum(axis=1, keepdims=True).clip(1e-300)
             return best_columns(scaled, rows).reshape(base.shape)
@@ -145,12 +142,10 @@ class Search:
     def hindsight(self, slopes: Floats) -> Performance:
         """In each world, the performance of the shortlisted rule that is best there."""
         rules, (benefit, slope) = self.shortlist(slopes), self._trade
-        drawn = rules[0].joint.draws(rules, rough=False)
+        drawn = rules[0].joint.draws(rules)
         tilt = benefit * (slope - slopes.clip(max=1e9)[:, None]) * drawn.false_positive_rate
         best = (drawn.utility(self.costs, self.prevalence) + tilt).argmax(axis=1)
-        used, place = np.unique(best, return_inverse=True)
-        drawn = rules[0].joint.draws([rules[at] for at in used])
-        return picked(drawn, (np.arange(len(best)) % len(drawn.sensitivity), place))
+        return picked(drawn, (np.arange(len(best)) % len(drawn.sensitivity), best))
 
 # %% ../../nbs/choice/family.ipynb #0bd3a6b9
 class RetunedRule(Strategy):
@@ -216,7 +211,6 @@ class CombinedRule(Strategy):
         return RetunedRule(self.name, self.search, costs, prevalence) if self.search else self
 
     def variants(self) -> list["CombinedRule"]:
-        """Rules of the same form that more information might favour."""
         return self.search.shortlist(self.search._trade[1] * np.geomspace(0.3, 3, 9)) if self.search else []
 
     def advice(self) -> str:

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from .combined import CombinedDecision
-from .cross_validation import mean_and_error, patient_gains, rounds, stratified_folds
-from ..display import Result, amount, listing, percent
+from .cross_validation import mean_and_error, patient_gains, refittable, rounds, stratified_folds
+from ..display import Result, amount, listing
 from ..validation import whole
 
 # %% ../../nbs/choice/held_out.ipynb #bb28d2e0
@@ -44,7 +44,7 @@ class HeldOutGain(Result):
         )
 
     def notes(self) -> list[str]:
-        shares = listing(f"{name} in {percent(share)}" for name, share in self.chosen.items())
+        shares = listing(f"{name} in {share:.0%}" for name, share in self.chosen.items())
         return [f"Best in the folds: {shares}.", *self.decision.posterior.notes()]
 
 # %% ../../nbs/choice/held_out.ipynb #88497fd9
@@ -55,9 +55,7 @@ def held_out_gain(decision: CombinedDecision, folds: int = 10, repeats: int = 1)
     """
     if not isinstance(decision, CombinedDecision):
         raise ValueError(f"held_out_gain needs db.combine(decision), not a {type(decision).__name__}.")
-    if (study := decision.posterior.study) is None or decision.posterior.refit is None:
-        raise ValueError("Holding patients out fits the model again, so it needs a decision made from db.fit(study).")
-    folds, repeats = min(whole("folds", folds, 2), int(study.complete.sum())), whole("repeats", repeats, 1)
+    (study, folds), repeats = refittable(decision, folds), whole("repeats", repeats, 1)
     credits, chosen, rng = np.zeros(len(study)), [], decision.posterior.setting.rng("folds")
     for _ in range(repeats):
         for again, rows in rounds(decision, study, stratified_folds(study, folds, rng)):

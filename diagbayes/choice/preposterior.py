@@ -7,14 +7,16 @@ __all__ = ['TEACHES', 'evidence', 'half_sizes', 'gains_by_size']
 
 # %% ../../nbs/choice/preposterior.ipynb #c656cb7e
 from collections.abc import Mapping
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..beta import Beta
+from .family import picked
 from diagbayes.choice.information import (
     Doubts,
-    Options,
     beliefs,
     best_in_hindsight,
     gains_from,
@@ -22,6 +24,8 @@ from diagbayes.choice.information import (
     progress,
     spread_of_rates,
 )
+from .options import Options
+from .strategy import Performance, Strategy
 from ..costs import Costs
 from ..models.posterior import Posterior
 from ..validation import Floats
@@ -32,16 +36,19 @@ _EVIDENCE: WeakKeyDictionary[Posterior, Floats] = WeakKeyDictionary()
 
 def evidence(posterior: Posterior) -> Floats:
     """The numbers of patients, without and with disease, that the posterior's knowledge of accuracy is worth."""
-    means, variances = spread_of_rates(posterior)
+
+    def variance(of: Posterior) -> Floats:
+        return sum(variances.sum(axis=1) for _, variances in spread_of_rates(of, posterior)) + np.full(2, 1e-20)
+
     if (study := posterior.study) is None:
-        return np.maximum((means * (1 - means)).sum(axis=1) / np.maximum(variances.sum(axis=1), 1e-20) - 1, 1)
-    sizes = np.array([sample.size for sample in study.samples])
-    if posterior.refit is None:
+        binomial = sum((means * (1 - means)).sum(axis=1) for means, _ in spread_of_rates(posterior))
+        return np.maximum(binomial / variance(posterior) - 1, 1)
+    sizes = np.array([sample.size for sample in study.samples], float)
+    if posterior.refit is None or not posterior.assumes_shape:
         return sizes
     if posterior not in _EVIDENCE:
         doubled = posterior.refit(study.subset(np.tile(np.arange(len(study)), 2)))
-        left = spread_of_rates(doubled, posterior)[1].sum(axis=1) / np.maximum(variances.sum(axis=1), 1e-20)
-        _EVIDENCE[posterior] = sizes / (1 / left.clip(0.5, 0.9999) - 1)
+        _EVIDENCE[posterior] = sizes / (1 / (variance(doubled) / variance(posterior)).clip(0.5, 0.9999) - 1)
     return _EVIDENCE[posterior]
 
 # %% ../../nbs/choice/preposterior.ipynb #7f14e1ff
@@ -70,20 +77,29 @@ def half_sizes(doubts: Doubts, design: str, case_share: float) -> dict[str, floa
     return sizes
 
 # %% ../../nbs/choice/preposterior.ipynb #db01dfd6
-def _terms(options: Options, costs: Costs, worlds: int) -> list[Floats]:
-    """Each form's mean utility without and with disease, then each world's deviations, all of shape (worlds, forms)."""
-    drawn = options.drawn()
-    means = [options.expected.utility(costs, ill).T for ill in (0, 1)]
-    deviations = [drawn.utility(costs, ill).T - means[ill] for ill in (0, 1)]
-    return [np.broadcast_to(term, (worlds, means[0].shape[1])) for term in (*means, *deviations)]
+def _terms(expected: Performance, drawn: Performance, costs: Costs, worlds: Any) -> Floats:
+    """Mean utility without and with disease, then the deviations in these `worlds`, of shape (worlds, 4, forms)."""
+    means = [expected.utility(costs, ill).T for ill in (0, 1)]
+    there = picked(drawn, np.s_[:, worlds])
+    deviations = [there.utility(costs, ill).T - means[ill] for ill in (0, 1)]
+    return np.stack(np.broadcast_arrays(*means, *deviations), axis=1)
 
 
-def _best_forms(terms: list[Floats], weights: Floats, to_beat: Floats) -> Floats:
-    """The best form's utility, of shape (worlds, sizes), for `weights` of shape (worlds, terms, sizes)."""
-    at_last = sum(weights[:, place, -1:] * term for place, term in enumerate(terms))
-    useful = np.union1d(0, np.flatnonzero(np.any(at_last > to_beat[:, None], axis=0)))
-    blocks = [slice(start, start + 32) for start in range(0, len(weights), 32)]
-    return np.concatenate([(np.stack([t[b][:, useful] for t in terms], 2) @ weights[b]).max(axis=1) for b in blocks])
+def _best_forms(options: Options, costs: Costs, weights: Floats, worlds: NDArray[np.intp]) -> Floats:
+    """The best form's utility, of shape (sizes, `worlds`), for `weights` of shape (all worlds, sizes, 4)."""
+    drawn, best = options.drawn(), []
+    for block in np.array_split(worlds, 1 + len(worlds) // 64):
+        terms = _terms(options.expected, drawn, costs, block % drawn.sensitivity.shape[1])
+        best.append((weights[block] @ terms).max(axis=2))
+    return np.concatenate(best).T
+
+
+def _as_it_stands(strategy: Strategy, costs: Costs, weights: Floats) -> Floats:
+    """The utility of a strategy's present form, of shape (sizes, worlds)."""
+    means = [strategy.performance.utility(costs, ill) for ill in (0, 1)]
+    drawn = strategy.performance_draws()
+    terms = np.broadcast_arrays(*means, *(drawn.utility(costs, ill) - means[ill] for ill in (0, 1)))
+    return np.vecdot(weights, np.stack(terms, axis=-1)[..., None, :]).T
 
 # %% ../../nbs/choice/preposterior.ipynb #69b047f0
 def gains_by_size(doubts: Doubts, halves: Mapping[str, float], sizes: Floats) -> Floats:
@@ -93,15 +109,14 @@ def gains_by_size(doubts: Doubts, halves: Mapping[str, float], sizes: Floats) ->
         steps = [{name: share[at] for name, share in shares.items()} for at in range(len(sizes))]
         return np.stack([gains_from(doubts, learnt) for learnt in progress(steps, "Valuing studies")], axis=1)
     final, costs, slopes = beliefs(doubts.decision, {"prevalence": "prevalence" in shares})
-    today = doubts.decision.prevalence
-    p = today + np.outer(final - today, np.sqrt(shares.get("prevalence", 0 * shares["cases"])))
-    weights = np.stack([1 - p, p, (1 - p) * np.sqrt(shares["controls"]), p * np.sqrt(shares["cases"])], axis=1)
-    best: list[Floats] = []
-    for options in progress(doubts.options, "Valuing studies"):
-        terms = _terms(options, costs, len(final))
-        if not best:
-            chosen = np.einsum("tw,wts->sw", [term[:, 0] for term in terms], weights)
-        listed = _best_forms(terms, weights, chosen[-1]).T
-        unlisted = best_in_hindsight(options.strategy, final, costs, slopes) - listed[-1]
-        best.append(listed + np.outer(np.minimum(shares["cases"], shares["controls"]), unlisted))
+    today, learnt = doubts.decision.prevalence, np.minimum(shares["cases"], shares["controls"])
+    p = today + np.outer(final - today, np.sqrt(shares.get("prevalence", 0 * learnt)))
+    weights = np.stack([1 - p, p, (1 - p) * np.sqrt(shares["controls"]), p * np.sqrt(shares["cases"])], axis=2)
+    best = [_as_it_stands(options.strategy, costs, weights) for options in doubts.options]
+    chosen, leading = best[0].copy(), np.max(best, axis=0)
+    for options, own in zip(progress(doubts.options, "Valuing studies"), best, strict=True):
+        hindsight = best_in_hindsight(options.strategy, final, costs, slopes)
+        if (hopeful := np.flatnonzero((own + (hindsight - own[-1]) >= leading).any(axis=0))).size:
+            own[:, hopeful] = _best_forms(options, costs, weights, hopeful)
+        own += np.outer(learnt, hindsight - own[-1])
     return gains_over(chosen, best)

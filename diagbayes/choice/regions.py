@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .decision import Decision
+from .decision import Decision, checked_decision
 from .sweep import Input, retune, span
 from ..display import Result, listing, percent
 from ..roots import narrow
@@ -58,6 +58,7 @@ def winner_map(
     y_values: ArrayLike | None = None,
 ) -> WinnerMap:
     """The best strategy as two inputs move together, through the values listed or between a pair of them."""
+    checked_decision("winner_map", decision)
     if x == y or ("disease" in (x, y) and {x, y} & {"money", "qalys", "willingness_to_pay"}):
         raise ValueError(f"x is {x!r} and y is {y!r}. Choose two inputs that can move separately.")
     (across, xs), (up, ys) = span(decision, x, x_values, 61), span(decision, y, y_values, 61)
@@ -68,7 +69,7 @@ def winner_map(
 # %% ../../nbs/choice/regions.ipynb #b1425abc
 def highest_price(decision: Decision, marker: str) -> float:
     """The price of `marker` above which it is not worth buying; 0 if it is not worth having even free."""
-    decision.posterior.predictive(marker)
+    checked_decision("highest_price", decision).posterior.predictive(marker)
     utilities = decision.costs.utilities
 
     def bought(prices: Floats) -> Any:

@@ -7,7 +7,7 @@ __all__ = ['variances', 'RiskAverse', 'risk_averse']
 
 # %% ../../nbs/choice/risk.ipynb #cabfa775
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,16 +15,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .decision import Decision
+from .decision import Decision, checked_decision
 from .family import CombinedRule
-from .startup import Outlay, one_amount
-from .strategy import SingleTest, Strategy
+from .startup import Outlay
+from .strategy import SingleTest, Strategy, simplest_first
 from .worlds import winners
 from ..display import Result, amount
-from ..validation import number
+from ..validation import number, positive, single
 
 # %% ../../nbs/choice/risk.ipynb #29b3e3fe
-def _groups(strategy: Strategy, ill: int) -> list[tuple[float, bool, list[str]]]:
+def _groups(strategy: Strategy, ill: int) -> list[tuple[Any, bool, list[str]]]:
     """One outcome's patients as groups: each group's share, whether it is treated, and the tests that it has."""
     expected = strategy.performance
     if not isinstance(strategy, CombinedRule):
@@ -40,39 +40,41 @@ def _groups(strategy: Strategy, ill: int) -> list[tuple[float, bool, list[str]]]
     ]
 
 
-def variances(decision: Decision, strategy: Strategy) -> tuple[float, float]:
-    """The variance of one patient's bill that comes from luck, and that of its mean that comes from doubt."""
-    costs, prevalence, square = decision.worlds.costs, decision.posterior.prevalence_draws, 0.0
+def variances(decision: Decision, strategy: Strategy) -> tuple[Any, Any]:
+    """The variance of one patient's bill from luck, and that of its mean from doubt; arrays for many thresholds."""
+    costs, prevalence = decision.worlds.costs, decision.posterior.prevalence_draws
+    disease, mean, square = costs.disease_total * 1.0, 0.0, 0.0
     for ill, weight in enumerate([1 - prevalence, prevalence]):
         for share, treated, tests in _groups(strategy, ill):
-            fixed, disease = treated * costs.treatment + sum(map(costs.price, tests)), costs.disease_total * 1.0
-            square += (
-                weight * share * (fixed**2.0 + ill * (1 - treated * costs.efficacy) * (2 * fixed + disease) * disease)
-            )
-    doubt = float(decision.worlds.utility(strategy.performance_draws()).var())
-    mean = strategy.performance.utility(costs, prevalence)
-    return max(0, float(np.mean(square) - np.mean(mean) ** 2) - doubt), doubt
+            fixed, risk = treated * costs.treatment + sum(map(costs.price, tests)), ill * (1 - treated * costs.efficacy)
+            mean += share * np.mean(weight * (fixed + risk * disease))
+            square += share * np.mean(weight * (fixed**2.0 + risk * (2 * fixed + disease) * disease))
+    doubt = decision.worlds.utility(strategy.performance_draws()).var(axis=-1)
+    return np.maximum(square - mean**2 - doubt, 0), doubt
 
 # %% ../../nbs/choice/risk.ipynb #7dc5195a
-def _forms(decision: Decision, strategy: Strategy) -> list[Strategy]:
-    if isinstance(strategy, CombinedRule):
-        return [strategy, *strategy.variants()]
+def _forms(decision: Decision, strategy: Strategy) -> list[tuple[Any, ...]]:
+    """Each form of a strategy, with its utility and both variances for one patient."""
+
+    def scored(form: Strategy) -> tuple[Any, ...]:
+        return form.performance.utility(decision.costs, decision.prevalence), *variances(decision, form)
+
     if not isinstance(strategy, SingleTest):
-        return [strategy]
+        return [(form, *scored(form)) for form in [strategy, *strategy.variants()]]
     dearer = decision.costs.expected.changed({"disease": decision.costs.disease_total * np.geomspace(0.5, 8, 65)})
-    thresholds = dict.fromkeys([strategy.threshold, *strategy.retuned(dearer, decision.prevalence).threshold])
-    return [SingleTest(decision.posterior, strategy.name, float(threshold)) for threshold in thresholds]
+    cuts = pd.unique(np.r_[strategy.threshold, strategy.retuned(dearer, decision.prevalence).threshold])
+    forms = [replace(strategy, threshold=cut) for cut in cuts.tolist()]
+    return list(zip(forms, *scored(replace(strategy, threshold=cuts)), strict=True))
 
 
 def _totals(decision: Decision, outlay: Outlay, patients: float) -> pd.DataFrame:
     """The mean and variance of the whole bill, for every form of every strategy, simplest first."""
     rows = []
-    for name, strategy in sorted(decision.strategies.items(), key=lambda item: len(item[1].performance.tested)):
-        for form in _forms(decision, strategy):
-            luck, doubt = variances(decision, form)
-            mean = patients * form.performance.utility(decision.costs, decision.prevalence) - outlay.of(form)
-            rows.append((name, form, mean, patients * luck, patients**2 * doubt + np.var(outlay.of(form, drawn=True))))
-    return pd.DataFrame(rows, columns=["strategy", "form", "expected_total", "luck", "doubt"])
+    for strategy in simplest_first(decision.strategies.values()):
+        start, spread = outlay.of(strategy), np.var(outlay.of(strategy, drawn=True))
+        for form, mean, luck, doubt in _forms(decision, strategy):
+            rows.append((strategy.name, form, patients * mean - start, patients * luck + patients**2 * doubt + spread))
+    return pd.DataFrame(rows, columns=["strategy", "form", "expected_total", "variance"])
 
 # %% ../../nbs/choice/risk.ipynb #7d7d767b
 @dataclass(frozen=True, repr=False, eq=False)
@@ -85,11 +87,11 @@ class RiskAverse(Result):
     _totals: pd.DataFrame
 
     def _ranked(self, tolerance: float) -> pd.DataFrame:
-        variance = self._totals.luck + self._totals.doubt
+        variance = self._totals.variance
         forms = self._totals.assign(sd=np.sqrt(variance), risk_premium=variance / (2 * tolerance))
-        forms["certainty_equivalent"] = forms.expected_total - forms.risk_premium
-        groups = forms.groupby("strategy", sort=False).certainty_equivalent
-        best = forms.loc[[values.index[winners(values.to_numpy())] for _, values in groups]]
+        sure = (forms.expected_total - forms.risk_premium).to_numpy()
+        groups = forms.groupby("strategy", sort=False).indices.values()
+        best = forms.assign(certainty_equivalent=sure).iloc[sorted(rows[winners(sure[rows])] for rows in groups)]
         return best.sort_values("certainty_equivalent", ascending=False, kind="stable").set_index("strategy")
 
     @cached_property
@@ -111,13 +113,14 @@ class RiskAverse(Result):
         """Each strategy's threshold, and the mean, SD, risk premium and certainty equivalent of its whole bill."""
         frame = self._ranked(self.risk_tolerance)
         frame.insert(0, "threshold", [form.threshold for form in frame.form])
-        return frame.drop(columns=["form", "luck", "doubt"])
+        return frame.drop(columns=["form", "variance"])
 
     def curve(self, tolerances: ArrayLike) -> pd.DataFrame:
         """Each strategy's certainty equivalent (columns) at each risk tolerance (rows)."""
         listed = number("tolerances", tolerances, 1e-300, finite=False).ravel()
-        rows = [self._ranked(tolerance).certainty_equivalent for tolerance in listed]
-        return pd.DataFrame(rows, pd.Index(listed, name="risk_tolerance"))
+        totals = self._totals.set_index("strategy")
+        sure = pd.DataFrame({at: totals.expected_total - totals.variance / (2 * x) for at, x in enumerate(listed)})
+        return sure.groupby("strategy").max().T[list(self.strategies)].set_axis(pd.Index(listed, name="risk_tolerance"))
 
     def table(self) -> pd.DataFrame:
         table = self.to_frame().drop(columns="threshold").map(lambda x: amount(x, self.decision.costs.unit))
@@ -155,6 +158,10 @@ def risk_averse(
     `risk_tolerance` is the amount R at which a coin toss between winning R and losing R / 2 is only just acceptable.
     The smaller it is, the more a large bill is feared.
     """
-    outlay, volume = Outlay(decision, {} if startup is None else startup), one_amount("patients", patients)
-    tolerance = np.inf if np.array_equal(risk_tolerance, np.inf) else one_amount("risk_tolerance", risk_tolerance)
+    outlay = Outlay(checked_decision("risk_averse", decision), {} if startup is None else startup)
+    volume, tolerance = (
+        single("patients", positive("patients", patients)),
+        single("risk_tolerance", risk_tolerance, finite=False),
+    )
+    positive("risk_tolerance", min(tolerance, 1))
     return RiskAverse(decision, tolerance, volume, _totals(decision, outlay, volume))

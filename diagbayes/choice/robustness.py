@@ -14,8 +14,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .decision import Decision
+from .decision import Decision, checked_decision
 from .sweep import Input, Switch, inputs, retune, span, switches
+from .worlds import interval
 from ..display import Result, listing
 from ..validation import Floats, one_of
 
@@ -26,7 +27,7 @@ def _believable(decision: Decision, moved: Input, given: ArrayLike | None) -> tu
     costs = decision.worlds.costs
     draws = {"prevalence": decision.posterior.prevalence_draws, "disease": costs.disease_total, **costs.inputs}
     if np.ptp(draws[moved.name]) > 0:
-        return moved.possible(np.quantile(draws[moved.name], [0.05, 0.95])), "90% interval"
+        return moved.possible(interval(draws[moved.name])), "90% interval"
     return moved.possible(moved.value * np.array([0.75, 1.25])), "±25%"
 
 
@@ -105,6 +106,6 @@ class Robustness(Result):
 # %% ../../nbs/choice/robustness.ipynb #c7fa1d32
 def what_would_change(decision: Decision, ranges: Mapping[str, ArrayLike] | None = None) -> Robustness:
     """How far each input can move before the best strategy changes. `ranges` gives believable (low, high) pairs."""
-    known = inputs(decision)
+    known = inputs(checked_decision("what_would_change", decision))
     given = {one_of("input", name, known): ends for name, ends in (ranges or {}).items()}
     return Robustness(decision, known, {name: _believable(decision, x, given.get(name)) for name, x in known.items()})

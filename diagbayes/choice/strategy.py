@@ -9,16 +9,18 @@ __all__ = ['TREAT_NONE', 'TREAT_ALL', 'Performance', 'Strategy', 'NoTest', 'simp
 # %% ../../nbs/choice/strategy.ipynb #c80dfbea
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..costs import Costs, expected_utility
 from ..display import amount
 from ..models.posterior import Posterior
+from ..threshold import MarkerModel
 from ..utility import Classification
 from ..validation import Floats, plain
 
@@ -70,6 +72,10 @@ class Strategy(ABC):
         """The strategy with its thresholds re-chosen for other costs and prevalence. Arrays in give arrays of rates."""
         return self
 
+    def variants(self) -> Sequence["Strategy"]:
+        """Other rules of the same form, which retuning would not reach but other preferences or evidence might."""
+        return []
+
     def advice(self) -> str:
         """The rule as an instruction."""
         return f"Test with {self.name}, and treat when {self.rule}."
@@ -110,32 +116,36 @@ def stake(costs: Costs, prevalence: Any) -> Any:
     return np.minimum(prevalence * costs.utilities.benefit, (1 - prevalence) * costs.utilities.harm).clip(0)
 
 # %% ../../nbs/choice/strategy.ipynb #0695b443
-def recorded(posterior: Posterior, marker: str, threshold: float) -> str:
-    """A finite threshold as it should be written."""
-    model = posterior.predictive(marker)
+def _written(model: MarkerModel, resolution: float, thresholds: Floats) -> Iterator[str]:
     spread = float(np.ptp(np.quantile(model.grid, [0.35, 0.65]))) or 1.0
-    step = 10.0 ** math.floor(math.log10(np.clip(abs(threshold) or spread, spread * 1e-4, spread) / 100))
-    finer = step / 10.0 ** np.arange(7)
-    moved = np.abs(np.diff(model.rates(np.c_[np.round(threshold / finer) * finer, np.full(7, threshold)]))).max(axis=0)
-    step = finer[np.argmax(moved < 0.002)] if moved.min() < 0.002 else finer[-1]
-    resolution = posterior.resolution(marker)
-    if resolution > step / 20:
-        step, steps = resolution, model.sign * math.ceil(model.sign * threshold / resolution - 1e-4)
-    else:
-        step = 1 if step < 1 and threshold == round(threshold) else step
-        steps = round(threshold / step)
-    decimals = max(0, -round(math.log10(step)))
-    if decimals > 8 or step > 1e8:
-        return amount(steps * step, digits=len(str(abs(steps))))
-    return f"{steps * step:,.{decimals}f}".replace("-", "−")
+    sizes = np.where(thresholds, np.abs(thresholds), spread).clip(spread * 1e-4, spread)
+    finer = 10.0 ** (np.floor(np.log10(sizes / 100)) - np.arange(7)[:, None])
+    rates = np.array(model.rates(np.vstack([thresholds, np.round(thresholds / finer) * finer])))
+    near = np.abs(rates[:, 1:] - rates[:, :1]).max(axis=0) < 0.002
+    for threshold, step in zip(thresholds, np.where(near, finer, finer[-1]).max(axis=0), strict=True):
+        if resolution > step / 20:
+            step, steps = resolution, model.sign * math.ceil(model.sign * threshold / resolution - 1e-4)
+        else:
+            step = 1 if step < 1 and threshold == round(threshold) else step
+            steps = round(threshold / step)
+        if (decimals := max(0, -round(math.log10(step)))) > 8 or step > 1e8:
+            yield amount(steps * step, digits=len(str(abs(steps))))
+        else:
+            yield f"{steps * step:,.{decimals}f}".replace("-", "−")
 
 
-def condition(posterior: Posterior, marker: str, threshold: float) -> str:
-    """Who is positive at this threshold, as in "neck ≤ 0.498", or "no one" or "everyone"."""
-    sign = posterior.predictive(marker).sign
-    if math.isinf(threshold):
-        return "no one" if sign * threshold > 0 else "everyone"
-    return f"{marker} {'≥' if sign > 0 else '≤'} {recorded(posterior, marker, threshold)}"
+def recorded(posterior: Posterior, marker: str, threshold: ArrayLike) -> Any:
+    """A finite threshold as it should be written, or an array of texts for an array of them."""
+    texts = list(_written(posterior.predictive(marker), posterior.resolution(marker), np.ravel(threshold) * 1.0))
+    return np.array(texts) if np.ndim(threshold) else texts[0]
+
+
+def condition(posterior: Posterior, marker: str, threshold: ArrayLike) -> Any:
+    """Who is positive at a threshold, or at each of a list, as in "neck ≤ 0.498", or "no one" or "everyone"."""
+    sign, cuts = posterior.predictive(marker).sign, np.ravel(threshold)
+    texts, finite = np.where(sign * cuts > 0, "no one", "everyone").astype(object), np.isfinite(cuts)
+    texts[finite] = [f"{marker} {'≥' if sign > 0 else '≤'} {x}" for x in recorded(posterior, marker, cuts[finite])]
+    return texts.astype(str) if np.ndim(threshold) else texts[0]
 
 # %% ../../nbs/choice/strategy.ipynb #a48bcd01
 @dataclass(frozen=True, eq=False)

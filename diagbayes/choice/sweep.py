@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from .decision import Decision
+from .decision import Decision, checked_decision
 from .strategy import NoTest, SingleTest, Strategy, simplest_first
 from .worlds import share_won, winners
 from ..display import Result, amount, percent
@@ -213,4 +213,4 @@ def span(decision: Decision, name: str, values: ArrayLike | None, points: int) -
 
 def sweep(decision: Decision, name: str = "disease", values: ArrayLike | None = None) -> Sweep:
     """Remake the decision as one input moves through `values`, or between a pair of them."""
-    return Sweep(decision, *span(decision, name, values, 121))
+    return Sweep(checked_decision("sweep", decision), *span(decision, name, values, 121))
