@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .display import Result, percent
+from .display import Result, amount, percent
 from .estimate import DRAWS, Estimate, centre, estimate, limits
 from .utility import Classification
 from .validation import Floats, number, one_of, plain, probability, whole
@@ -163,7 +163,8 @@ class PostTest(Result):
         return pd.DataFrame(limits(rows)).T
 
     def table(self) -> pd.DataFrame:
-        return super().table().iloc[:, : 1 if self.probability.belief is None else 3]
+        shown = self.to_frame().apply(lambda row: row.map(amount if "ratio" in row.name else percent), axis=1)
+        return shown.iloc[:, : 1 if self.probability.belief is None else 3]
 
     def notes(self) -> list[str]:
         return ["Intervals are 95% credible intervals."] * (self.probability.belief is not None) + list(self.remarks)
@@ -188,9 +189,8 @@ def post_test(
     test = {"sensitivity": sensitivity, "specificity": specificity, "result": result}
     chance = post_test_probability(prior, likelihood_ratio=likelihood_ratio, **test)
     if likelihood_ratio is None:
-        test = {name: estimate(name, test[name]) for name in ("sensitivity", "specificity")} | {
-            "result": result or "positive"
-        }
+        test = {name: estimate(name, test[name]) for name in ("sensitivity", "specificity")}
+        test["result"] = result or "positive"
         evidence = _likelihood_ratio(**test)
         test["finding"] = f"a {test['result']} result"
     else:

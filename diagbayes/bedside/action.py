@@ -148,9 +148,8 @@ class WaitTestTreat(Choices, Result):
 
     def notes(self) -> list[str]:
         cost, most = (amount(value, self.unit) for value in (self.test_cost, self.break_even_cost))
-        notes = [f"The test costs {cost}. Above {most} it would be worth doing for no one."] * (
-            self.break_even_cost > 0
-        )
+        limit = f"The test costs {cost}. Above {most} it would be worth doing for no one."
+        notes = [limit] * (self.break_even_cost > 0)
         if self.sensitivity + self.specificity < 1 - 1e-12:
             notes.append(
                 "Sensitivity and specificity add up to less than 1, so testing means treating the negatives. "

@@ -21,7 +21,7 @@ from ..bayes import PostTest, post_test
 from ..display import Result, amount
 from ..estimate import DRAWS, Estimate, limits
 from ..study.study import Study
-from ..validation import Floats, number, one_of
+from ..validation import Floats, number, one_of, single
 
 # %% ../../nbs/bedside/bands.ipynb #88d3d993
 Closed = Literal["left", "right"]
@@ -34,7 +34,7 @@ def _checked_edges(edges: ArrayLike) -> Floats:
     return checked
 
 
-def _band_of(values: Floats, edges: Floats, closed: Closed) -> Any:
+def _band_of(values: ArrayLike, edges: Floats, closed: Closed) -> Any:
     return np.searchsorted(edges, values, "left" if one_of("closed", closed, ["left", "right"]) == "right" else "right")
 
 
@@ -103,10 +103,7 @@ class BandCounts:
         """The name of the band that holds a measured `result`. A band's own name is accepted too."""
         if isinstance(result, str) or self.edges is None:
             return one_of("band", str(result), self.labels)
-        value = number(self.marker, result)
-        if value.ndim:
-            raise ValueError(f"{self.marker} holds {value.size} values. Give one result.")
-        return self.labels[_band_of(value, self.edges, self.closed)]
+        return self.labels[_band_of(single(self.marker, result), self.edges, self.closed)]
 
 # %% ../../nbs/bedside/bands.ipynb #21a2acb3
 class Bands(BandCounts, Result):
@@ -115,10 +112,8 @@ class Bands(BandCounts, Result):
     @cached_property
     def likelihood_ratios(self) -> dict[str, Estimate]:
         """Each band's likelihood ratio."""
-        rng, groups = (
-            np.random.default_rng(0),
-            zip(self.labels, shares(self.diseased), shares(self.healthy), strict=True),
-        )
+        rng = np.random.default_rng(0)
+        groups = zip(self.labels, shares(self.diseased), shares(self.healthy), strict=True)
         return {name: Estimate(ill / well, ill.rvs(DRAWS, rng) / well.rvs(DRAWS, rng)) for name, ill, well in groups}
 
     def post_test(self, prior: Any, result: float | str) -> PostTest:

@@ -19,7 +19,7 @@ from ..beta import Beta
 from ..display import Result, amount, percent
 from ..estimate import Estimate, limits
 from ..threshold import MarkerModel, Rates
-from ..validation import Floats, number
+from ..validation import Floats, single
 
 # %% ../../nbs/bedside/cuts.ipynb #41907d60
 @dataclass(frozen=True, eq=False)
@@ -54,12 +54,8 @@ def implied_slopes(marker: MarkerModel, threshold: float) -> tuple[float, float,
     corner, slopes = int(distance.argmin()), np.r_[np.inf, hull.slopes, 0]
     if distance[corner] < 1e-10:
         before, after = max(corner - 1, 0), min(corner + 1, len(hits) - 1)
-        return (
-            slopes[corner + 1],
-            ratio(hits[after] - hits[before], alarms[after] - alarms[before]),
-            slopes[corner],
-            True,
-        )
+        typical = ratio(hits[after] - hits[before], alarms[after] - alarms[before])
+        return slopes[corner + 1], typical, slopes[corner], True
     above = np.searchsorted(alarms, alarm, "right").clip(1, len(hits) - 1)
     slope = slopes[above] if alarm > 0 else slopes[1]
     on_the_string = np.isinf(slope) or hits[above] - hit - slope * (alarms[above] - alarm) < 1e-9
@@ -152,10 +148,7 @@ def _meaning(cut: Cut) -> str:
 # %% ../../nbs/bedside/cuts.ipynb #5477feac
 def cut_at(known: Evidence, marker: str, threshold: float, slope: float | None = None) -> Cut:
     """The cut at a `threshold`. Give the `slope` if the threshold was chosen as the best for it."""
-    value = number("threshold", threshold, finite=False)
-    if value.ndim:
-        raise ValueError(f"threshold holds {value.size} values. Give one.")
-    model, threshold = known.markers[marker], float(value)
+    model, threshold = known.markers[marker], single("threshold", threshold, finite=False)
     (hit, alarm), (least, typical, greatest, can_be_best) = model.rates(threshold), implied_slopes(model, threshold)
     if known.patients and np.isfinite(threshold):
         beliefs: list[Any] = [

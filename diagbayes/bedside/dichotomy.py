@@ -22,7 +22,7 @@ from ..costs import Costs
 from ..display import Result, amount, percent
 from ..estimate import centre
 from ..utility import Utilities
-from ..validation import Floats, number, one_of, plain, probability
+from ..validation import Floats, one_of, plain, probability, single
 
 # %% ../../nbs/bedside/dichotomy.ipynb #8b8e62d3
 def worth(report: Hull, utilities: Utilities, prior: ArrayLike) -> Any:
@@ -108,18 +108,13 @@ def dichotomising_loss(
 
     `prior` is one probability, or one for each patient of a clinic. A posterior's prevalence is the default.
     """
-    (four, unit), at = stakes(utilities), number("cut", cut)
-    if at.ndim:
-        raise ValueError(f"cut holds {at.size} values. Give one.")
+    (four, unit), at = stakes(utilities), single("cut", cut)
     if isinstance(source, Bands):
         if source.edges is None:
             raise ValueError("These bands have labels only, so there is nowhere to cut. Give them edges=.")
-        cells, name, remarks = (
-            np.array([shares(source.diseased), shares(source.healthy)]),
-            source.marker,
-            source.remarks,
-        )
-        edge = one_of("edge", float(at), source.edges.tolist())
+        name, remarks = source.marker, source.remarks
+        cells = np.array([shares(source.diseased), shares(source.healthy)])
+        edge = one_of("edge", at, source.edges.tolist())
         reports = _reports(cells, np.log(cells[0] / cells[1]), np.r_[source.edges, np.inf] <= edge)
     else:
         known = modelled(source, marker)
@@ -132,5 +127,5 @@ def dichotomising_loss(
         raise ValueError("The loss depends on the probability before the test. Give it, as in prior=0.35.")
     priors = np.array(probability("prior", centre(prior)), ndmin=1)
     return DichotomisingLoss(
-        marker=name, cut=float(at), priors=priors, utilities=four, unit=unit, reports=reports, remarks=remarks
+        marker=name, cut=at, priors=priors, utilities=four, unit=unit, reports=reports, remarks=remarks
     )

@@ -16,14 +16,14 @@ from scipy import special
 
 from .action import stakes
 from .evidence import cell_log_ratios, evidence, traced
-from .joint import log_correction, oriented_correlations, root, score_ranges
+from .joint import Copula, log_correction, score_ranges
 from ..costs import Costs
 from ..display import Result, amount, listing, percent
 from ..estimate import centre
 from ..gaussian import even_points
 from ..models.posterior import Posterior
 from ..utility import Classification, Utilities
-from ..validation import Floats, probability
+from ..validation import Floats, probability, single
 
 # %% ../../nbs/bedside/independence.ipynb #0bf45708
 _PATIENTS = 2**14
@@ -31,10 +31,10 @@ _PATIENTS = 2**14
 
 def _log_ratios(posterior: Posterior, markers: Sequence[str]) -> tuple[Floats, Floats]:
     """The multiplied and the joint log ratio of patients with (row 0) and without (row 1) the disease."""
-    correlations = oriented_correlations(posterior, markers)
+    factors = [Copula.of(posterior, markers, outcome).factor for outcome in (1, 0)]
     scores = special.ndtri(even_points(_PATIENTS, len(markers))).T
-    ranks = special.ndtr([root(matrix) @ scores for matrix in correlations])
-    multiplied, ranges = np.zeros(2 * _PATIENTS), []
+    ranks = special.ndtr([factor @ scores for factor in factors])
+    multiplied, ranges, which = np.zeros(2 * _PATIENTS), [], np.zeros(2 * _PATIENTS, int)
     for name, rank in zip(markers, ranks.swapaxes(0, 1), strict=True):
         model = posterior.predictive(name)
         cuts = traced(model)
@@ -42,13 +42,11 @@ def _log_ratios(posterior: Posterior, markers: Sequence[str]) -> tuple[Floats, F
         cell = np.concatenate([np.searchsorted(*pair) for pair in zip(rates, rank, strict=True)]).clip(1, len(cuts) - 1)
         multiplied += cell_log_ratios(model, cuts).clip(-1e4, 1e4)[cell - 1]
         ranges.append(score_ranges(model, rates[:, cell - 1], rates[:, cell]))
+        _, first, which = np.unique(which * len(cuts) + cell, return_index=True, return_inverse=True)
     low, high = np.transpose(ranges, (1, 2, 0, 3))
-    _, first, which = np.unique(low.reshape(-1, len(multiplied)), axis=1, return_index=True, return_inverse=True)
     picks = 1024 if len(first) <= 256 else 16
-    diseased, healthy = (
-        log_correction(low[k][:, first], high[k][:, first], correlations[k], picks)[-1] for k in (0, 1)
-    )
-    return multiplied.reshape(2, -1), (multiplied + (diseased - healthy)[which.ravel()]).reshape(2, -1)
+    diseased, healthy = (log_correction(low[k][:, first], high[k][:, first], factors[k], picks)[-1] for k in (0, 1))
+    return multiplied.reshape(2, -1), (multiplied + (diseased - healthy)[which]).reshape(2, -1)
 
 # %% ../../nbs/bedside/independence.ipynb #5aea9cd6
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -116,7 +114,8 @@ def independence_cost(
     names = tuple(known.name(m) for m in ([markers] if isinstance(markers, str) else markers or known.markers))
     if len(set(names)) < max(2, len(names)):
         raise ValueError(f"The markers are {list(names)}. Give at least two, each once.")
-    chance = float(probability("prior", known.known_prevalence() if prior is None else centre(prior), ends=False))
+    prior = known.known_prevalence() if prior is None else centre(prior)
+    chance = single("prior", probability("prior", prior, ends=False))
     multiplied, joint = (special.expit(special.logit(chance) + logs) for logs in _log_ratios(posterior, names))
     risks = {"independent": multiplied, "joint": joint}
     return IndependenceCost(markers=names, prior=chance, utilities=four, unit=unit, risks=risks, remarks=known.notes)

@@ -17,9 +17,9 @@ from numpy.typing import ArrayLike
 
 from ..bayes import PostTest, post_test, post_test_probability
 from .evidence import Evidence, modelled
-from ..display import Result, amount
+from ..display import Result, amount, readable
 from ..estimate import Estimate, estimate, spread
-from ..validation import Floats, number
+from ..validation import Floats, number, single
 
 # %% ../../nbs/bedside/measured.ipynb #9660bedc
 def from_log(log_ratio: ArrayLike) -> Floats:
@@ -99,12 +99,11 @@ class LikelihoodCurve(Result):
 
     def post_test(self, prior: Any, value: float) -> PostTest:
         """What a measured `value` means for a patient with this `prior`."""
+        value = single(self.marker, value)
         ratio = likelihood_ratio(self.known.posterior or self.known.markers[self.marker], value, self.marker)
-        patient = post_test(prior, likelihood_ratio=ratio)
-        remarks = (*beyond_the_data(self.known, self.marker, float(value)), *self.known.notes)
-        return replace(
-            patient, finding=f"a result of {amount(float(value), digits=6)} for {self.marker}", remarks=remarks
-        )
+        remarks = (*beyond_the_data(self.known, self.marker, value), *self.known.notes)
+        finding = f"a result of {amount(value, digits=6)} for {self.marker}"
+        return replace(post_test(prior, likelihood_ratio=ratio), finding=finding, remarks=remarks)
 
     @cached_property
     def _frame(self) -> pd.DataFrame:
@@ -127,7 +126,7 @@ class LikelihoodCurve(Result):
         return ratios.apply(lambda ratio: post_test_probability(self.prior, likelihood_ratio=ratio))
 
     def table(self) -> pd.DataFrame:
-        shown = super().table().iloc[:: max(1, len(self._frame) // 8)].rename(index=amount)
+        shown = readable(self._frame.iloc[:: max(1, len(self._frame) // 8)]).rename(index=amount)
         return shown.drop(columns=["lower", "upper"]) if self._frame.lower.equals(self._frame.upper) else shown
 
     def summary(self) -> str:

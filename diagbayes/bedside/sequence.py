@@ -15,12 +15,12 @@ import pandas as pd
 
 from ..bayes import PostTest, post_test, post_test_probability
 from .evidence import evidence
-from .joint import log_correction, oriented_correlations, score_ranges
+from .joint import Copula, log_correction, score_ranges
 from .measured import beyond_the_data, from_log, log_ratio, log_ratio_draws
 from ..display import Result, amount, percent
 from ..estimate import DRAWS, Estimate, estimate, limits
 from ..models.posterior import Posterior
-from ..validation import Floats, number
+from ..validation import Floats, single
 
 # %% ../../nbs/bedside/sequence.ipynb #ff0f8ec9
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -68,7 +68,7 @@ class InSequence(Result):
 
     def notes(self) -> list[str]:
         if self.joint:
-            how = "The markers' correlations are allowed for, and taken as known."
+            how = "The markers' correlations are allowed for."
         else:
             how = "The results are assumed independent, both with the disease and without. Related tests count twice."
         return [how] * (len(self.steps) > 1) + list(self.remarks)
@@ -82,37 +82,33 @@ def _given_logs(ratios: Mapping[str, Any]) -> Floats:
         return np.log([np.r_[ratio, ratio.rvs(size, rng)] for ratio in checked])
 
 
-def _corrections(posterior: Posterior, values: Mapping[str, float], correlations: list[Floats]) -> Floats:
-    ranges = []
+def _corrections(posterior: Posterior, values: Mapping[str, float], copulas: list[Copula]) -> Floats:
+    ranges, corrections, rng = [], [], posterior.setting.rng("correlations")
     for name, value in values.items():
         model = posterior.predictive(name)
         around = np.array([np.nextafter(value, model.sign * np.inf), value])
         rates = np.concatenate([np.array(model.rates(around))[:, None], posterior.rate_draws(name, around)], axis=1)
         ranges.append(score_ranges(model, rates[..., 0], rates[..., 1]))
     low, high = np.transpose(ranges, (1, 2, 0, 3))
-    diseased, healthy = (
-        np.hstack([log_correction(a[:, :1], b[:, :1], matrix), log_correction(a[:, 1:], b[:, 1:], matrix, 32)])
-        for a, b, matrix in zip(low, high, correlations, strict=True)
-    )
-    return diseased - healthy
+    for a, b, copula in zip(low, high, copulas, strict=True):
+        drawn = log_correction(a[:, 1:], b[:, 1:], copula.draws(a.shape[1] - 1, rng), 32)
+        corrections.append(np.hstack([log_correction(a[:, :1], b[:, :1], copula.factor), drawn]))
+    return corrections[0] - corrections[1]
 
 
 def _measured_logs(posterior: Posterior, values: Mapping[str, Any]) -> tuple[Floats, Floats | None, list[str]]:
     known = evidence(posterior)
-    for name, value in values.items():
-        if number(known.name(name), value).ndim:
-            raise ValueError(f"{name} holds several values. Give one patient's result.")
-    values = {name: float(value) for name, value in values.items()}
+    values = {name: single(known.name(name), value) for name, value in values.items()}
     logs = np.array([np.r_[log_ratio(known, *item), log_ratio_draws(known, *item)[:, 0]] for item in values.items()])
     notes = [note for item in values.items() for note in beyond_the_data(known, *item)] + list(known.notes)
-    try:
-        correlations = oriented_correlations(posterior, list(values))
-    except ValueError:  # distributions given without a correlation: there is no joint model
-        return logs, None, notes
     if len(values) == 1:
         return logs, None, notes
+    try:
+        copulas = [Copula.of(posterior, list(values), outcome) for outcome in (1, 0)]
+    except ValueError:  # distributions given without a correlation: there is no joint model
+        return logs, None, notes
     varies = (logs[:, 1:] != logs[:, 1:2]).any()  # with no doubt in the ratios, an interval would be falsely narrow
-    corrections = _corrections(posterior, values, correlations)
+    corrections = _corrections(posterior, values, copulas)
     return logs, corrections if varies else corrections[:, :1], notes
 
 # %% ../../nbs/bedside/sequence.ipynb #1ee1c24a
