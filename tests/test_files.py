@@ -89,7 +89,7 @@ def test_a_header_keeps_its_own_quotation_marks():
 def test_a_stated_encoding():
     assert table_of("болен,срб\n1,2\n", encoded="cp1251", encoding="cp1251").columns == ["болен", "срб"]
     assert_clean(table_of(CLEAN, encoded="utf-16-le", encoding="utf-16-le"))
-    with pytest.raises(ValueError, match="unknown encoding"):
+    with pytest.raises(ValueError, match="name its encoding"):
         table_of("ill,x\n1,2\n", encoded="utf-16-le")
 
 

@@ -144,7 +144,8 @@ def _text_grid(file: Upload, encoding: str | None) -> Grid:
     decoded = from_bytes(file.content, steps=1, chunk_size=1, threshold=np.inf, cp_isolation=encodings).best()
     if decoded is None or "\0" in str(decoded)[:2]:
         raise ValueError(
-            f"{file.name} is in an unknown encoding. Save it as UTF-8, or name it, as in encoding='utf-16-le'."
+            f"{file.name} is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding, "
+            "as in encoding='utf-16-le'."
         )
     text = str(decoded).rstrip("\r\n") + "\n"
     with _opening(file):
