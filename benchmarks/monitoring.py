@@ -1,23 +1,11 @@
 """Classification probabilities over 1,000 cut-offs, against SciPy's general multivariate normal."""
 
-import time
-from collections.abc import Callable
-
 import numpy as np
 from numpy.testing import assert_allclose
 from scipy import stats
+from timing import best
 
 import diagbayes as db
-
-
-def _best(job: Callable[[], object], repeats: int = 20) -> float:
-    """The shortest of several runs, in seconds."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def _row(job: str, precision: float) -> dict[str, object]:
@@ -33,7 +21,7 @@ def _row(job: str, precision: float) -> dict[str, object]:
         return stats.multivariate_normal.cdf(corners, [mean, mean], covariance)
 
     assert_allclose(ours(), peer(), atol=1e-5)
-    return {"job": job, "ours_s": _best(ours), "peer": "scipy multivariate_normal.cdf", "peer_s": _best(peer, 5)}
+    return {"job": job, "ours_s": best(ours, 20), "peer": "scipy multivariate_normal.cdf", "peer_s": best(peer, 5)}
 
 
 def run() -> list[dict[str, object]]:

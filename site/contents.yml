@@ -61,4 +61,4 @@
       teaching/: "*"
     Supporting code:
       /: api report cli display estimate validation gaussian roots *
-      models/: student
+      models/: student ties

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_equal
 from scipy import stats
 
 import diagbayes as db
+from diagbayes.bedside.joint import Copula, log_correction
 
 IRON = db.Utilities(tp=100, fp=-40, tn=0, fn=0)
 NORMALS = db.Marker(healthy=stats.norm(0), diseased=stats.norm(1.5), direction="high")
@@ -212,6 +213,86 @@ def test_predicted_risks_are_scored_patient_by_patient():
 def test_bad_input_names_the_fix(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_two_yes_no_results_get_the_ratio_that_was_counted():
+    table = cohort(6000, rho=0.7).assign(a=lambda t: t.a > 20.8, b=lambda t: t.b > 19.2)
+    fitted = db.fit(both(table), draws=400)
+    for a, b in [(1, 0), (1, 1), (0, 1)]:
+        well, ill = ((table.a == a) & (table.b == b)).groupby(table.ill).mean()
+        ratio = db.in_sequence(0.3, values={"a": a, "b": b}, posterior=fitted).likelihood_ratio
+        assert_allclose(ratio, ill / well, rtol=0.06)
+
+
+def test_doubt_about_the_correlation_reaches_the_interval():
+    """At the centre of both markers only the correlation matters, and the delta method gives its effect."""
+    table = cohort(2000, rho=0.8).assign(a=lambda t: t.a - 1.5 * t.ill, b=lambda t: t.b + t.ill)
+    copula = Copula.of(db.fit(both(table)), ["a", "b"], outcome=1)
+    centre, rng = np.zeros((2, 4000)), np.random.default_rng(0)
+    logs = log_correction(centre, centre + 1e-6, copula.draws(4000, rng))[-1]
+    assert_allclose(logs.std(), 0.8 / np.sqrt(table.ill.sum()), rtol=0.1)
+
+
+def bedside_numbers(table, prevalence=None, utilities=IRON, **options):
+    """Every bedside result for a table, as one list of numbers that do not depend on its units."""
+    before, markers = table.copy(), {name: "low" if name == "b" else "high" for name in table if name != "ill"}
+    study = db.Study(table, outcome="ill", markers=markers)
+    fitted, her = db.fit(study, prevalence=prevalence, draws=100, **options), table.loc[:, list(markers)].astype(float)
+    her = her.sort_values("a").iloc[len(her) // 2].to_dict()
+    results = [
+        counted := db.roc(study, utilities=utilities, prevalence=prevalence),
+        smooth := db.roc(fitted),
+        smooth.cut(her["a"], "a"),
+        curve := db.decision_curve(fitted, [0.1, 0.4], utilities=utilities),
+        db.likelihood_curve(fitted, "a"),
+        loss := db.dichotomising_loss(fitted, her["a"], "a", utilities=utilities),
+        sequence := db.in_sequence(0.3, values=her, posterior=fitted),
+        cost := db.independence_cost(fitted, list(markers)[:3], utilities=utilities),
+        db.Bands.from_study(study, "a", [her["a"]], closed="left"),
+    ]
+    for result in results:
+        assert "nan" not in repr(result).lower().split() and not result.to_frame().isna().any(axis=None)
+    pd.testing.assert_frame_equal(table, before)
+    areas = [counted.auc("a"), smooth.auc("a"), counted.difference("a", "b")]
+    return [*areas, *curve.to_frame().net_benefit, loss.share_lost, sequence.probability, cost.changed]
+
+
+PLAIN = cohort(150).round(2)
+DISGUISES = {
+    "tiny": PLAIN.assign(a=PLAIN.a * 1e-12),
+    "huge": PLAIN.assign(a=PLAIN.a * 1e12),
+    "offset": PLAIN.assign(a=PLAIN.a + 1e9),
+    "nullable": PLAIN.convert_dtypes(),
+    "categorical": PLAIN.astype("category"),
+    "shuffled": PLAIN.sample(frac=1, random_state=0),
+}
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_form_of_the_table_changes_nothing():
+    expected = bedside_numbers(PLAIN, model="normal")
+    for disguise, table in DISGUISES.items():
+        assert_allclose(bedside_numbers(table, model="normal"), expected, atol=1e-3, err_msg=disguise)
+
+
+AWKWARD = {
+    "separated": {"table": PLAIN.assign(a=PLAIN.a + 50 * PLAIN.ill)},
+    "separated, counted": {"table": PLAIN.assign(a=PLAIN.a + 50 * PLAIN.ill), "model": "empirical"},
+    "duplicated": {"table": PLAIN.assign(b=-PLAIN.a)},
+    "collinear": {"table": PLAIN.assign(c=PLAIN.a - 2 * PLAIN.b)},
+    "yes or no": {"table": PLAIN.assign(a=PLAIN.a > 20, b=PLAIN.b > 19)},
+    "more markers than cases": {"table": PLAIN.head(14).assign(**{f"m{k}": np.sin(k * PLAIN.a) for k in range(1, 7)})},
+    "rare and dear": {"table": PLAIN, "prevalence": 1e-9, "utilities": db.Utilities(tp=1e12, fp=-1, tn=0, fn=0)},
+    "common and futile": {"table": PLAIN, "prevalence": 1 - 1e-9, "utilities": db.Utilities(tp=1e-12, fp=-1, tn=0, fn=0)},
+    "tiny": {"table": DISGUISES["tiny"]},
+    "offset": {"table": DISGUISES["offset"]},
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("case", AWKWARD)
+def test_awkward_studies_give_numbers(case):
+    assert np.all(np.abs(bedside_numbers(**AWKWARD[case])) <= 1)
 
 
 def drawn(result, kind=None):

@@ -24,7 +24,7 @@ from ..display import Result, amount, listing, percent
 from ..estimate import spread
 from ..study.study import check_names
 from ..utility import Utilities
-from ..validation import Floats, number, probability
+from ..validation import Floats, number, probability, single
 
 # %% ../../nbs/bedside/net_benefit.ipynb #cceab98e
 def net_benefit(prevalence: Any, sensitivity: Any, false_positive_rate: Any, threshold: Any) -> Any:
@@ -40,7 +40,7 @@ def _rule(known: Evidence, marker: str, cut: Any) -> float | str:
         probability(f"The predicted risk {marker}", model.grid)
         return cut
     if cut is not None:
-        return float(number(f"The cut for {marker}", cut))
+        return single(f"The cut for {marker}", cut)
     if known.patients is None:
         return "best"
     if len(model.grid) <= 2:
@@ -51,16 +51,11 @@ def _rule(known: Evidence, marker: str, cut: Any) -> float | str:
     )
 
 
-def _strategy(known: Evidence, marker: str, rule: float | str, thresholds: Floats) -> tuple[Floats, Floats, Floats]:
-    """The cut used at each threshold probability, its net benefit, and draws of that."""
-    model, prevalence = known.markers[marker], known.known_prevalence()
+def _cuts(known: Evidence, marker: str, rule: float | str, thresholds: Floats) -> Floats:
+    """The cut used at each threshold probability."""
     if rule == "best":
-        cuts = model.best_threshold(odds(thresholds) / odds(prevalence))
-    else:
-        cuts = thresholds if rule == "risk" else np.full(len(thresholds), rule)
-    drawn = known.rate_draws(marker, cuts)
-    prevalences = prevalence.rvs(len(drawn.sensitivity), 1)[:, None] if len(drawn.sensitivity) > 1 else prevalence
-    return cuts, net_benefit(prevalence, *model.rates(cuts), thresholds), net_benefit(prevalences, *drawn, thresholds)
+        return known.markers[marker].best_threshold(odds(thresholds) / odds(known.known_prevalence()))
+    return thresholds if rule == "risk" else np.full(len(thresholds), rule)
 
 # %% ../../nbs/bedside/net_benefit.ipynb #5e5d9561
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -73,21 +68,32 @@ class NetBenefits:
     thresholds: Floats
     treatment_threshold: float | None
 
-    def _curves(self, thresholds: Floats) -> pd.DataFrame:
-        prevalence, parts = self.known.known_prevalence(), []
-        everyone = net_benefit(prevalence, 1, 1, thresholds)
-        ends = [net_benefit(end, 1, 1, thresholds) for end in prevalence.interval()]
-        curves = {"treat none": [0 * thresholds] * 3, "treat all": [everyone, *ends]}
+    def _expected(self, thresholds: Floats) -> pd.DataFrame:
+        prevalence = self.known.known_prevalence()
+        curves = {"treat none": 0 * thresholds, "treat all": net_benefit(prevalence, 1, 1, thresholds)}
         for name, rule in self.rules.items():
-            _, middle, draws = _strategy(self.known, name, rule, thresholds)
-            lower, upper = spread(draws)
-            curves[name] = [
-                y - self.harms[name] for y in (middle, np.minimum(lower, middle), np.maximum(upper, middle))
-            ]
-        for name, (middle, lower, upper) in curves.items():
-            columns = {"strategy": name, "threshold": thresholds, "net_benefit": middle, "lower": lower, "upper": upper}
-            parts.append(pd.DataFrame(columns | {"avoided": (middle - everyone) / odds(thresholds)}))
+            rates = self.known.markers[name].rates(_cuts(self.known, name, rule, thresholds))
+            curves[name] = net_benefit(prevalence, *rates, thresholds) - self.harms[name]
+        return pd.DataFrame(curves, pd.Index(thresholds, name="threshold")).rename_axis(columns="strategy")
+
+    def _curves(self, thresholds: Floats) -> pd.DataFrame:
+        prevalence, expected, parts = self.known.known_prevalence(), self._expected(thresholds), []
+        ends = net_benefit(np.array(prevalence.interval())[:, None], 1, 1, thresholds)
+        limits = {"treat none": [0 * thresholds] * 2, "treat all": ends}
+        for name, rule in self.rules.items():
+            drawn = self.known.rate_draws(name, _cuts(self.known, name, rule, thresholds))
+            prevalences = prevalence.rvs(count, 1)[:, None] if (count := len(drawn.sensitivity)) > 1 else prevalence
+            limits[name] = spread(net_benefit(prevalences, *drawn, thresholds)) - self.harms[name]
+        for name, (lower, upper) in limits.items():
+            middle = expected[name].to_numpy()
+            columns = {"net_benefit": middle, "lower": np.minimum(lower, middle), "upper": np.maximum(upper, middle)}
+            avoided = (middle - expected["treat all"].to_numpy()) / odds(thresholds)
+            parts.append(pd.DataFrame({"strategy": name, "threshold": thresholds, **columns, "avoided": avoided}))
         return pd.concat(parts, ignore_index=True)
+
+    @cached_property
+    def _wide(self) -> pd.DataFrame:
+        return self._expected(self.thresholds)
 
     @cached_property
     def _frame(self) -> pd.DataFrame:
@@ -95,15 +101,12 @@ class NetBenefits:
 
     def at(self, threshold: float) -> pd.DataFrame:
         """Each strategy's net benefit, with its 95% interval, at one threshold probability."""
-        checked = float(probability("threshold", threshold, ends=False))
+        checked = single("threshold", probability("threshold", threshold, ends=False))
         return self._curves(np.array([checked])).drop(columns="threshold").set_index("strategy")
-
-    def _wide(self) -> pd.DataFrame:
-        return self._frame.pivot_table("net_benefit", "threshold", "strategy", sort=False)
 
     def best(self) -> pd.Series:
         """The best strategy at each threshold probability."""
-        wide = self._wide()
+        wide = self._wide
         return wide.ge(wide.max(axis=1) - 1e-12, axis=0).idxmax(axis=1)
 
 # %% ../../nbs/bedside/net_benefit.ipynb #22312a02
@@ -125,7 +128,7 @@ class DecisionCurve(NetBenefits, Result):
         return self._frame.copy()
 
     def table(self) -> pd.DataFrame:
-        wide = self._wide().iloc[np.unique(np.linspace(0, len(self.thresholds) - 1, 6).round().astype(int))]
+        wide = self._wide.iloc[np.unique(np.linspace(0, len(self.thresholds) - 1, 6).round().astype(int))]
         return wide.map(lambda value: amount(round(100 * value, 6))).rename(index=percent).rename_axis(columns=None)
 
     def notes(self) -> list[str]:
@@ -142,9 +145,8 @@ def _by_marker(known: Evidence, given: Any, default: Any) -> dict[str, Any]:
 
 def _usual_thresholds(prevalence: float, marked: float | None) -> Floats:
     top = min(0.95, max(post_test_probability(prevalence, likelihood_ratio=8), 1.5 * (marked or 0)))
-    step = max(
-        size * 10.0 ** np.floor(np.log10(top / 50)) for size in (1, 2, 5) if size <= 10 ** (np.log10(top / 50) % 1)
-    )
+    decade = 10.0 ** np.floor(np.log10(top / 50))
+    step = decade * max(size for size in (1, 2, 5) if size == 1 or size * decade <= top / 50)
     return np.round(step * np.arange(1, top // step + 1), 15)
 
 
@@ -167,7 +169,10 @@ def decision_curve(
     if four is not None and four.benefit <= 0:
         raise ValueError("Treatment has no benefit under these utilities, so net benefit has no unit. Leave them out.")
     rules = {name: _rule(known, name, cut) for name, cut in _by_marker(known, cuts, None).items()}
-    harms = {name: float(number("test_harm", harm, 0)) for name, harm in _by_marker(known, test_harm, 0).items()}
+    harms = {
+        name: single("test_harm", number("test_harm", harm, 0))
+        for name, harm in _by_marker(known, test_harm, 0).items()
+    }
     if isinstance(utilities, Costs) and utilities.tests:
         harms = {name: harm + utilities.price(name) / utilities.utilities.benefit for name, harm in harms.items()}
     marked = None if four is None else four.treatment_threshold
