@@ -18,13 +18,19 @@ from ..threshold import MarkerModel, Rates
 from ..validation import Direction, Floats
 
 # %% ../../nbs/models/averaging.ipynb #48592a49
+_SHARES = np.r_[0, np.linspace(0.005, 0.995, 100)]
+
+
 def unsmoothed_share(cells: Cells, risk: Floats) -> float:
     """How much of the study's departure from the curve of `risk` to keep."""
     patients = cells.counts.sum(axis=0)
     variance = patients * risk * (1 - risk)
-    pearson, chance = np.array([(cells.counts[1] - patients * risk) ** 2, variance]) @ (1 / (variance + 1))
-    beyond_chance = 1 - (chance + 3 * np.sqrt(2 * chance)) / max(pearson, 1e-300)
-    return max(beyond_chance, 0.1 if cells.recurring and not cells.ordinal else 0)
+    weight = 1 / (variance + 1)  # the 1 stops a single surprising patient from counting for much
+    pearson, chance = (cells.counts[1] - patients * risk) ** 2 @ weight, variance @ weight
+    spread = (variance * (1 - 6 * risk * (1 - risk) + 2 * variance)) @ weight**2
+    likelihood = chance / max(spread, 1e-9) * (chance * np.log1p(-_SHARES) - (1 - _SHARES) * pearson)
+    rough, beta = 0.8 if cells.recurring and not cells.ordinal else 0.1, (1 - _SHARES[1:]) ** 2
+    return float(special.softmax(likelihood + np.log(np.r_[1 - rough, rough * beta / beta.sum()])) @ _SHARES)
 
 # %% ../../nbs/models/averaging.ipynb #4b9778d3
 class AdaptiveMarker(MarkerModel):
@@ -34,7 +40,7 @@ class AdaptiveMarker(MarkerModel):
         self.cells, self.direction, self.choices = candidates.cells, direction, candidates
         self.curves = candidates.fit()
         self.weights = special.softmax(self.curves.log_evidence)
-        chances = self._chances(self.cells.centre)
+        chances = self._chances(self.curves.log_odds)
         smooth = chances * self.cells.counts.sum(axis=0)
         self._totals = smooth.sum(axis=1, keepdims=True)
         self.unsmoothed = 0 if candidates.takes_shape_on_trust else unsmoothed_share(self.cells, chances[1])
@@ -47,8 +53,8 @@ class AdaptiveMarker(MarkerModel):
         terms, offset = self.choices.terms(values)
         return (offset + (terms @ self.curves.coefficients[..., None])[..., 0]).clip(-30, 30)
 
-    def _chances(self, values: Floats) -> Floats:
-        odds = np.exp(self.log_odds(values))
+    def _chances(self, log_odds: Floats) -> Floats:
+        odds = np.exp(log_odds.clip(-30, 30))
         return self.weights @ (np.array([np.ones_like(odds), odds]) / (1 + odds))
 
     @cached_property
@@ -70,9 +76,9 @@ class AdaptiveMarker(MarkerModel):
     def log_likelihood_ratio(self, values: ArrayLike) -> Floats:
         distinct, place = np.unique(self.sign * np.asarray(values, dtype=float), return_inverse=True)
         batches = np.array_split(distinct, 1 + len(distinct) // 500)
-        healthy, diseased = np.hstack([self._chances(batch) for batch in batches]) / self._totals
+        healthy, diseased = np.hstack([self._chances(self.log_odds(batch)) for batch in batches]) / self._totals
         if self.cells.ordinal:
-            smooth = self._chances(self.cells.centre) / self._totals
+            smooth = self._chances(self.curves.log_odds) / self._totals
             kept = np.log(self.masses[1] / self.masses[0] * smooth[0] / smooth[1])
             diseased *= np.exp(np.interp(distinct, self.cells.centre, kept))
         return np.log(diseased / healthy)[place]

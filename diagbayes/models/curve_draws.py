@@ -67,8 +67,7 @@ class CurveDraws:
         totals = self.masses.sum(axis=2, keepdims=True)
         self._study_log_odds = np.log(totals[1] / totals[0])
         self.masses *= (1 - marker.unsmoothed) / totals
-        if marker.unsmoothed:
-            self.masses += marker.unsmoothed * shares
+        self.masses += marker.unsmoothed * shares
         balance(self.masses, self.means)
 
     def _positive(self, thresholds: ArrayLike) -> Floats:

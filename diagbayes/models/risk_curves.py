@@ -7,7 +7,7 @@ __all__ = ['RiskCurves']
 
 # %% ../../nbs/models/risk_curves.ipynb #4a99dd79
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
@@ -15,6 +15,36 @@ from scipy import special
 from ..validation import Floats
 
 # %% ../../nbs/models/risk_curves.ipynb #59213db4
+def _height(terms: Floats, offset: Floats, counts: Floats, coefficients: Floats) -> tuple[Floats, Floats]:
+    """Each curve's log posterior, and its log odds in each cell."""
+    log_odds = offset + (terms @ coefficients[..., None])[..., 0]
+    log_total = np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))
+    likelihood = log_odds @ counts[1] - log_total @ counts.sum(axis=0)
+    return likelihood - (coefficients**2).sum(axis=1) / 2, log_odds
+
+
+def _precision(terms: Floats, risk: Floats, counts: Floats) -> Floats:
+    return (terms.mT * (counts.sum(axis=0) * risk * (1 - risk))[:, None]) @ terms + np.eye(terms.shape[2])
+
+
+def _peak(terms: Floats, offset: Floats, counts: Floats) -> Floats:
+    coefficients = np.zeros(terms.shape[::2])
+    reached, log_odds = _height(terms, offset, counts, coefficients)
+    for _ in range(100):
+        risk = special.expit(log_odds)
+        gradient = ((counts[1] - counts.sum(axis=0) * risk)[:, None] @ terms)[:, 0] - coefficients
+        step = np.linalg.solve(_precision(terms, risk, counts), gradient[..., None])[..., 0]
+        if (step * gradient).sum(axis=1).max() < 1e-6:
+            break
+        for _ in range(40):
+            tried, log_odds = _height(terms, offset, counts, coefficients + step)
+            if not (overshot := tried < reached - 1e-12 * np.abs(reached) - 1e-9).any():
+                break
+            step[overshot] /= 2
+        coefficients, reached = coefficients + step, tried
+    return coefficients + step
+
+# %% ../../nbs/models/risk_curves.ipynb #d2d85650
 @dataclass(frozen=True, eq=False)
 class RiskCurves:
     """Logistic regressions whose coefficients have standard normal priors. The first axis of each is the curve."""
@@ -22,30 +52,17 @@ class RiskCurves:
     coefficients: Floats
     precision: Floats
     log_evidence: Floats
+    #: The fitted log odds in each cell.
+    log_odds: Floats
 
     @classmethod
-    def fit(cls, terms: Floats, offset: Floats, counts: Floats) -> Self:
-        """Fit log odds = `offset` (curves, cells) + `terms` (curves, cells, terms) @ coefficients to `counts`."""
-        total, identity = counts.sum(axis=0), np.eye(terms.shape[2])
+    def fit(cls, terms: Floats, offset: Floats, counts: Floats, free: Any = slice(None)) -> Self:
+        """Fit log odds = `offset` (curves, cells) + `terms` (curves, cells, terms) @ coefficients to `counts`.
 
-        def height(coefficients: Floats) -> tuple[Floats, Floats]:
-            log_odds = offset + (terms @ coefficients[..., None])[..., 0]
-            log_total = np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))
-            return log_odds @ counts[1] - log_total @ total - (coefficients**2).sum(axis=1) / 2, log_odds
-
+        Only the `free` curves move. The others keep their offset, and are charged as if it had been fitted.
+        """
         coefficients = np.zeros(terms.shape[::2])
-        reached, log_odds = height(coefficients)
-        for _ in range(100):
-            risk = special.expit(log_odds)
-            precision = (terms.mT * (total * risk * (1 - risk))[:, None]) @ terms + identity
-            gradient = ((counts[1] - total * risk)[:, None] @ terms)[:, 0] - coefficients
-            step = np.linalg.solve(precision, gradient[..., None])[..., 0]
-            if (step * gradient).sum(axis=1).max() < 1e-6:
-                break
-            for _ in range(40):
-                tried, log_odds = height(coefficients + step)
-                if not (overshot := tried < reached - 1e-12 * np.abs(reached) - 1e-9).any():
-                    break
-                step[overshot] /= 2
-            coefficients, reached = coefficients + step, tried
-        return cls(coefficients + step, precision, reached - np.linalg.slogdet(precision)[1] / 2)
+        coefficients[free] = _peak(terms[free], offset[free], counts)
+        height, log_odds = _height(terms, offset, counts, coefficients)
+        precision = _precision(terms, special.expit(log_odds), counts)
+        return cls(coefficients, precision, height - np.linalg.slogdet(precision)[1] / 2, log_odds)
