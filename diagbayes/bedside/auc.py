@@ -19,16 +19,13 @@ from ..validation import Floats
 # %% ../../nbs/bedside/auc.ipynb #ed23513c
 def placements(study: Study, marker: str, model: Any) -> list[Floats]:
     """The placement of every patient without, and with, the disease, given the marker's empirical `model`."""
-    beyond = [
-        (mass[:: -model.sign].cumsum() - mass[:: -model.sign] / 2)[:: -model.sign]
-        for mass in (model.diseased, model.healthy)
-    ]
     placed = []
-    for sample, share in zip(study.samples, (beyond[0], 1 - beyond[1]), strict=True):
-        values = sample.values[marker]
-        order, place = np.argsort(values), np.empty(len(values))
-        place[order] = share[np.searchsorted(model.values, values[order]).clip(max=len(share) - 1)]
-        placed.append(place)
+    for sample, other in zip(study.samples, (model.diseased, model.healthy), strict=True):
+        values = model.sign * sample.values[marker]
+        order, beyond = np.argsort(values), np.empty(len(values))
+        values = values[order]
+        beyond[order] = (other.share_from(values) + other.share_from(values, "right")) / 2
+        placed.append(beyond if other is model.diseased else 1 - beyond)
     return placed
 
 

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from ..accuracy import Accuracy
 from ..beta import Beta
 from ..estimate import Estimate
-from ..models.empirical import empirical_marker
+from ..models.empirical import EmpiricalMarker
 from ..models.posterior import Posterior, Prevalence
 from ..study.study import Study
 from ..threshold import MarkerModel, Rates, SteppedMarker
@@ -98,7 +98,7 @@ def evidence(source: Any, prevalence: Any = None, marker: str | None = None) -> 
     known = None if given is None and source.design == "case-control" else Prevalence.of(source, prevalence)
     patients = source.samples[1].size, source.samples[0].size
     return Evidence(
-        {name: empirical_marker(source, name) for name in names}, known, notes, patients=patients, study=source
+        {name: EmpiricalMarker(source, name) for name in names}, known, notes, patients=patients, study=source
     )
 
 

@@ -20,7 +20,8 @@ from .evidence import Evidence, evidence, thinned, traced
 from ..costs import Costs
 from ..display import Result, percent
 from ..estimate import DRAWS, Estimate, spread
-from ..threshold import Rates, SteppedMarker
+from ..models.empirical import EmpiricalMarker
+from ..threshold import Rates
 from ..utility import Utilities
 from ..validation import Floats
 
@@ -35,12 +36,8 @@ class Curve:
     @cached_property
     def _traced(self) -> tuple[Floats, Rates]:
         model = self.known.markers[self.marker]
-        if self.known.patients and isinstance(model, SteppedMarker):
-            steps = np.pad([model.diseased[:: -model.sign], model.healthy[:: -model.sign]], [(0, 0), (1, 0)]).cumsum(
-                axis=1
-            )
-            return np.r_[model.sign * np.inf, model.values[:: -model.sign]], Rates(*(steps / steps[:, -1:]))
-        cuts = traced(model)
+        exact = isinstance(model, EmpiricalMarker) and self.known.patients
+        cuts = np.r_[model.sign * np.inf, model.values[:: -model.sign]] if exact else traced(model)
         return cuts, model.rates(cuts)
 
     def points(self, most: int | None = 300) -> pd.DataFrame:
