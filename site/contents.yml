@@ -38,7 +38,7 @@
     Models:
       models/: posterior fit parametric moments normal mcmc custom checks bootstrap empirical logistic *
     The default model:
-      models/: adaptive cells risk_curves candidates averaging curve_draws
+      models/: adaptive cells risk_curves scales bells humps candidates averaging curve_draws
     Choosing a test:
       choice/: strategy decision worlds limits caveats weights counting cross_validation
     Defending the choice:

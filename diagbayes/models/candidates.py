@@ -7,12 +7,12 @@ __all__ = ['CURVES', 'Candidates']
 
 # %% ../../nbs/models/candidates.ipynb #186fc60c
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from .bells import Bells
 from .cells import Cells
+from .humps import Humps
 from .risk_curves import RiskCurves
 from .scales import SCALES, Scales
 from ..validation import Floats
@@ -27,11 +27,12 @@ _PRIOR = [
     ("supple", 0, 0.5, ["ranks"], 0.018),
     ("wiggly", 0, 1.5, ["tamed", "log", "ranks"], 0.046),
     ("edged", 0, 0.5, ["ranks"], 0.001),
-    ("normal, same width", 0, 0, _MILD, 0.24),
-    ("normal, same width", 0, 0, _STRONG, 0.18),
-    ("normal", 0.3, 0, _MILD, 0.21),
+    ("normal, same width", 0, 0, _MILD, 0.22),
+    ("normal, same width", 0, 0, _STRONG, 0.16),
+    ("normal", 0.3, 0, _MILD, 0.2),
     ("normal", 0.3, 0, _STRONG, 0.05),
-    ("heavy-tailed", 0.3, 0, ["raw"], 0.18),
+    ("heavy-tailed", 0.3, 0, ["raw"], 0.15),
+    ("two humps", 0.3, 0, ["raw"], 0.08),
 ]
 #: The degrees of freedom and the leaning of each shape that is a pair of bells.
 _BELLS = {"normal, same width": (1e8, 1e8), "normal": (1e8, 10), "heavy-tailed": (3, 10)}
@@ -41,7 +42,7 @@ _LOG_PRIOR = np.log([share / len(scales) for *_, scales, share in _PRIOR for _ i
 _SIZES = np.array([[5, 1.3, bend, *[bumps] * 7] for _, bend, bumps, scales, _ in _PRIOR for _ in scales])
 _SCALE = np.array([SCALES.index(scale) for _, scale in CURVES])
 _SHAPE = np.array([shape for shape, _ in CURVES])
-_IS_BELL = np.isin(_SHAPE, list(_BELLS))
+_IS_BELL, _IS_HUMPS = np.isin(_SHAPE, list(_BELLS)), _SHAPE == "two humps"
 
 # %% ../../nbs/models/candidates.ipynb #b1da7098
 _TERMS_SCALE = np.where(_SHAPE == "heavy-tailed", SCALES.index("tamed"), _SCALE)
@@ -54,16 +55,13 @@ class Candidates:
     takes_shape_on_trust = False
 
     def __init__(self, cells: Cells) -> None:
-        self.cells = cells
-
-    @cached_property
-    def _scales(self) -> Scales:
-        return Scales(self.cells)
-
-    @cached_property
-    def _bells(self) -> Bells:
-        freedom, leaning = np.transpose([_BELLS[shape] for shape in _SHAPE[_IS_BELL]])
-        return Bells.fit(self._scales(self.cells.centre)[_SCALE[_IS_BELL]], self.cells.counts, freedom, leaning)
+        self.cells, self._scales = cells, Scales(cells)
+        z, (freedom, leaning) = self._scales(cells.centre), np.transpose([_BELLS[shape] for shape in _SHAPE[_IS_BELL]])
+        self._bells = Bells.fit(z[_SCALE[_IS_BELL]], cells.counts, freedom, leaning)
+        self._humps = Humps.fit(z[0], cells.counts)
+        self._of_histograms = np.zeros(len(CURVES))
+        self._of_histograms[_IS_BELL] = self._bells.log_evidence
+        self._of_histograms[_IS_HUMPS] = self._humps.log_evidence(z[0], cells.counts)
 
     def terms(self, values: Floats) -> tuple[Floats, Floats]:
         """Each curve's terms and offset at these oriented values."""
@@ -73,13 +71,12 @@ class Candidates:
         basis = np.concatenate([np.ones_like(column), column, column**2 - 1, bumps], axis=2)
         offset = 1.5 * z[_SCALE]
         offset[_IS_BELL] = self._bells.log_ratio(z[_SCALE[_IS_BELL]])
+        offset[_IS_HUMPS] = self._humps.log_ratio(z[0])
         edges = np.r_[-np.inf, self.cells.edges[1:], np.inf][[diseased.nonzero()[0][0], healthy.nonzero()[0][-1] + 1]]
         offset[_SHAPE == "edged"] += 4.0 * (values >= edges[1]) - 4.0 * (values < edges[0])
         return basis[_TERMS_SCALE] * _SIZES[:, None], offset + np.log(diseased.sum() / healthy.sum())
 
     def fit(self) -> RiskCurves:
         """Every curve fitted, with its prior probability counted in its evidence."""
-        curves = RiskCurves.fit(*self.terms(self.cells.centre), self.cells.counts, free=~_IS_BELL)
-        evidence = curves.log_evidence.copy()
-        evidence[_IS_BELL] += self._bells.log_evidence
-        return replace(curves, log_evidence=_LOG_PRIOR + evidence / 2)
+        curves = RiskCurves.fit(*self.terms(self.cells.centre), self.cells.counts, free=~(_IS_BELL | _IS_HUMPS))
+        return replace(curves, log_evidence=_LOG_PRIOR + (curves.log_evidence + self._of_histograms) / 2)

@@ -10,6 +10,7 @@ import numpy as np
 
 from .adaptive import AdaptivePosterior
 from .candidates import Candidates
+from .cells import Cells
 from .risk_curves import RiskCurves
 from ..validation import Floats
 
@@ -18,6 +19,9 @@ class StraightLine(Candidates):
     """One curve, whose log odds are a straight line in the marker."""
 
     takes_shape_on_trust = True
+
+    def __init__(self, cells: Cells) -> None:
+        self.cells = cells
 
     def terms(self, values: Floats) -> tuple[Floats, Floats]:
         x, count = self.cells.centre - self.cells.centre[0], self.cells.counts.sum(axis=0)
