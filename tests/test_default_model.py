@@ -169,7 +169,8 @@ def test_the_likelihood_ratio_crosses_the_slope_at_the_threshold():
     marker = decided(patients("skewed", size=3000)).posterior.predictive("a")
     slopes = np.array([0.3, 1, 3])
     assert_allclose(marker.log_likelihood_ratio(marker.best_threshold(slopes)), np.log(slopes), atol=0.05)
-    assert np.abs(np.diff(marker.log_likelihood_ratio(np.geomspace(1e-3, 1e3, 3000)))).max() < 0.05
+    *smooth, low_edge, high_edge = np.sort(np.abs(np.diff(marker.log_likelihood_ratio(np.geomspace(1e-3, 1e3, 3000)))))
+    assert max(smooth) < 0.05 and max(low_edge, high_edge) < 0.2
 
 
 @pytest.mark.parametrize("direction", ["high", "low"])
@@ -222,3 +223,28 @@ def test_cross_validation_says_what_it_needs():
         db.cross_validate(decision, folds=1)
     with pytest.raises(ValueError, match="needs a decision"):
         db.cross_validate(decision.posterior)
+
+
+@pytest.mark.parametrize("direction", ["high", "low"])
+@pytest.mark.parametrize("options", [{"model": "normal"}, {"model": "lognormal", "method": "plugin"}])
+def test_a_bell_fitted_to_grades_reports_the_rates_of_the_rule_it_shows(options, direction):
+    rng, ill = np.random.default_rng(0), np.arange(4000) < 1500
+    shift = 1.2 if direction == "high" else -1.2
+    table = pd.DataFrame({"ill": ill, "grade": rng.normal(20 + shift * ill, 1).round()})
+    posterior = db.fit(db.Study(table, outcome="ill", markers={"grade": direction}), **options)
+    for treatment in (0.25, 0.4, 0.55):
+        decision = db.decide(posterior, db.Costs(tests={"grade": 0}, treatment=treatment, disease=1, efficacy=1))
+        treated = table.eval(decision.strategy.rule.replace("≥", ">=").replace("≤", "<="))
+        row = decision.to_frame().loc["grade"]
+        assert_allclose([row.sensitivity, 1 - row.specificity], [treated[ill].mean(), treated[~ill].mean()], atol=0.025)
+        drawn = posterior.rate_draws("grade", [row.threshold]).sensitivity
+        assert_allclose(drawn.mean(), row.sensitivity, atol=0.002)
+        assert 0 <= decision.evpi < 0.002
+
+
+def test_a_limit_that_defines_the_disease_is_found():
+    rng = np.random.default_rng(0)
+    glucose = rng.lognormal(4.65, 0.2, 600)
+    table = pd.DataFrame({"ill": (glucose >= 126) | (rng.random(600) < 0.04), "glucose": glucose})
+    marker = db.fit(db.Study(table, outcome="ill", markers={"glucose": "high"})).predictive("glucose")
+    assert_allclose(marker.best_threshold([0.7, 4, 20]), 126, atol=0.5)

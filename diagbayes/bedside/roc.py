@@ -36,8 +36,10 @@ class Curve:
     @cached_property
     def _traced(self) -> tuple[Floats, Rates]:
         model = self.known.markers[self.marker]
-        exact = isinstance(model, EmpiricalMarker) and self.known.patients
-        cuts = np.r_[model.sign * np.inf, model.values[:: -model.sign]] if exact else traced(model)
+        if isinstance(model, EmpiricalMarker) and self.known.patients:
+            cuts = np.r_[model.sign * np.inf, model.values[:: -model.sign]]
+        else:
+            cuts = traced(model)
         return cuts, model.rates(cuts)
 
     def points(self, most: int | None = 300) -> pd.DataFrame:

@@ -69,11 +69,11 @@ class Candidates:
         column = z[..., None]
         bumps = np.exp(-np.minimum(((column - np.linspace(-2.4, 2.4, 7)) / 0.8) ** 2 / 2, 50))
         basis = np.concatenate([np.ones_like(column), column, column**2 - 1, bumps], axis=2)
-        offset = 1.5 * z[_SCALE]
+        offset = np.where(_SHAPE == "edged", 0.5, 1.5)[:, None] * z[_SCALE]
         offset[_IS_BELL] = self._bells.log_ratio(z[_SCALE[_IS_BELL]])
         offset[_IS_HUMPS] = self._humps.log_ratio(z[0])
         edges = np.r_[-np.inf, self.cells.edges[1:], np.inf][[diseased.nonzero()[0][0], healthy.nonzero()[0][-1] + 1]]
-        offset[_SHAPE == "edged"] += 4.0 * (values >= edges[1]) - 4.0 * (values < edges[0])
+        offset[_SHAPE == "edged"] += 8.0 * (values >= edges[1]) - 8.0 * (values < edges[0])
         return basis[_TERMS_SCALE] * _SIZES[:, None], offset + np.log(diseased.sum() / healthy.sum())
 
     def fit(self) -> RiskCurves:

@@ -93,6 +93,17 @@ class FitCheck(Result):
         worst = {m: c.loc[((c.observed - c.expected).abs() + c.misfit).idxmax()] for m, c in self.curves.items()}
         return pd.DataFrame(list(worst.values()), index=pd.Index(list(worst), name="marker"))
 
+    def table(self) -> pd.DataFrame:
+        frame = self.to_frame()
+        columns = {
+            "worst gap at": frame.threshold.map(amount),
+            "among patients": frame.outcome,
+            "positive": frame.observed.map(percent),
+            "expected": frame.expected.map(percent),
+            "verdict": frame.misfit.map({True: "does not fit", False: "fits"}),
+        }
+        return pd.DataFrame(columns)
+
     def summary(self) -> str:
         if not self.misfits:
             return f"The model ({self.model}) fits {listing(self.curves)}: no gap is both large and beyond chance."

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .moments import Moments, moments
-from .parametric import KnownPosterior, ParametricPosterior
+from .parametric import KnownPosterior, ParametricPosterior, as_recorded
 from .posterior import Prevalence, Setting, as_correlation
 from .student import Student, best_normal_rates
 from ..study.study import Study
@@ -100,7 +100,9 @@ class PluginPosterior(KnownPosterior):
                     )
         markers = as_markers(study, [d.mean for d in data], [np.sqrt(np.diag(d.scatter) / d.size) for d in data], log)
         point = Setting(study, Prevalence(setting.prevalence.mean, setting.prevalence.source), setting.seed, 1)
-        super().__init__(point, f"{'log' * log}normal, plug-in", markers)
+        super().__init__(
+            point, f"{'log' * log}normal, plug-in", {m: as_recorded(study, m, markers[m]) for m in markers}
+        )
         self.correlations = as_correlation(data[0].scatter), as_correlation(data[1].scatter)
 
 # %% ../../nbs/models/normal.ipynb #e30faba0
@@ -119,6 +121,8 @@ class NormalPosterior(ParametricPosterior):
     """A posterior whose every draw is a pair of normals, or of lognormals."""
 
     def best_rate_draws(self, marker: str, slopes: Floats) -> Rates:
+        if not isinstance(self.predictive(marker), SmoothMarker):
+            return super().best_rate_draws(marker, slopes)
         return best_normal_rates(self.each[marker], slopes)
 
 

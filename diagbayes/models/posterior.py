@@ -149,5 +149,9 @@ class Posterior(Result):
         rows = {name: (m.direction, np.trapezoid(*m.rates(m.cuts))) for name, m in self.markers.items()}
         return pd.DataFrame.from_dict(rows, orient="index", columns=["direction", "auc"]).rename_axis("marker")
 
+    def table(self) -> pd.DataFrame:
+        frame = self.to_frame()
+        return pd.DataFrame({"direction": frame.direction, "AUC": frame.auc.map("{:.3f}".format)})
+
     def notes(self) -> list[str]:
         return [] if self.study is None else self.study.notes()
