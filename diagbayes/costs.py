@@ -45,17 +45,8 @@ class DiseaseCost:
             _check(name, cost)
 
 # %% ../nbs/costs.ipynb #f0745a99
-def _settled(costs: Any, value: Callable[[Any], Any]) -> Any:
-    """The `costs`, with each distribution replaced by its `value`."""
-    uncertain = {name: cost for name, cost in costs.inputs.items() if hasattr(cost, "rvs")}
-    values = {name: np.clip(value(c), 0, 1 if name == "efficacy" else None) for name, c in uncertain.items()}
-    return costs.changed(values) if values else costs
-
-# %% ../nbs/costs.ipynb #f81bf881
 @dataclass(frozen=True, kw_only=True)
-class Costs:
-    """What testing, treating and disease cost per patient, in one `unit`, and how well treatment works."""
-
+class _Inputs:
     tests: Mapping[str, Any] = field(default_factory=dict)
     treatment: Any
     disease: Any
@@ -85,14 +76,23 @@ class Costs:
         tests = {marker: new[f"price of {marker}"] for marker in self.tests}
         return replace(self, tests=tests, treatment=new["treatment"], disease=disease, efficacy=new["efficacy"])
 
+    def _settled(self, value: Callable[[Any], Any]) -> Self:
+        uncertain = {name: cost for name, cost in self.inputs.items() if hasattr(cost, "rvs")}
+        values = {name: np.clip(value(c), 0, 1 if name == "efficacy" else None) for name, c in uncertain.items()}
+        return self.changed(values) if values else self
+
+# %% ../nbs/costs.ipynb #f779d46a
+class Costs(_Inputs):
+    """What testing, treating and disease cost per patient, in one `unit`, and how well treatment works."""
+
     @cached_property
     def expected(self) -> Self:
         """These costs with each distribution replaced by its mean."""
-        return _settled(self, lambda cost: cost.mean())
+        return self._settled(lambda cost: cost.mean())
 
     def sample(self, draws: int, rng: np.random.Generator) -> Self:
         """These costs with each distribution replaced by an array of draws."""
-        return _settled(self, lambda cost: cost.rvs(size=draws, random_state=rng))
+        return self._settled(lambda cost: cost.rvs(size=draws, random_state=rng))
 
     @property
     def disease_total(self) -> Any:

@@ -57,6 +57,8 @@ REFUSALS = {
     "No patient has more than one": lambda: db.precision_study(LONG, "bmd", patient="day", missing=0),
     "identical": lambda: db.precision_study(PAIRS.assign(b=PAIRS["a"]), ["a", "b"]),
     "names a column twice": lambda: db.precision_study(PAIRS, ["a", "A"]),
+    "a row for each of 3 patients": lambda: db.simulate_visits(CHANGE, 3, [[0, 1], [0, 2]]),
+    "baseline holds 2 values": lambda: db.simulate_visits(CHANGE, 3, [0, 1], baseline=[1, 2]),
     "at least 5": lambda: fit(PAIRS.head(4)),
     "third or later visits": lambda: fit(precision=None),
     "straight line": lambda: fit(PAIRS.assign(c=2 * PAIRS["b"] - PAIRS["a"]), precision=None),

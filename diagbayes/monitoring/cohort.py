@@ -16,12 +16,12 @@ from scipy import special
 from ..gaussian import even_points
 from .drift import Drift
 from .grid import ALIVE, Patch, Surface, centres, closed_in, drawn, inside
-from .series import Evidence, Series
+from .series import Quadratic, Series
 from ..validation import Floats
 
 # %% ../../nbs/monitoring/cohort.ipynb #c0c3df46
 def _totals(block: Series, drift: Drift) -> Floats:
-    return np.array([part.sum(axis=0) for part in block.evidence(drift)])
+    return np.array([part.sum(axis=0) for part in block.likelihood(drift)])
 
 
 class _Conditional(NamedTuple):
@@ -69,7 +69,7 @@ class _Likelihood:
         return np.hstack([sum(_totals(block, self._drift(*batch)) for block in self.blocks) for batch in batches])
 
     def _at(self, points: Floats, sums: Surface) -> _Conditional:
-        drift, fit = self._drift(*points), Evidence(*sums(*points))
+        drift, fit = self._drift(*points), Quadratic(*sums(*points))
         rate, noise = fit.total / fit.information, drift.noise
         squares, log_det = fit.distance(rate), fit.log_det + np.log(fit.information)
         if np.isinf(self.noise_dof):

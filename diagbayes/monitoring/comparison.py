@@ -102,11 +102,8 @@ class _Rules:
 def _bands(edges: dict[int, Any]) -> dict[int, tuple[float, float]]:
     """The range of a loss (−1), of no change (0) and of a gain (+1)."""
     low, high = float(edges.get(-1, -np.inf)), float(edges.get(1, np.inf))
-    return {
-        sign: band
-        for sign, band in {-1: (-np.inf, low), 0: (low, high), 1: (high, np.inf)}.items()
-        if band[0] < band[1]
-    }
+    bands = {-1: (-np.inf, low), 0: (low, high), 1: (high, np.inf)}
+    return {sign: band for sign, band in bands.items() if band[0] < band[1]}
 
 # %% ../../nbs/monitoring/comparison.ipynb #67b7c80b
 class _Scores(_Rules):

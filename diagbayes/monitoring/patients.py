@@ -78,6 +78,25 @@ class _Paths(_Stories):
         return frame.assign(**limits).set_axis(pd.Index(her.times[0] - her.times[0, 0], name="time"))
 
 # %% ../../nbs/monitoring/patients.ipynb #45cc47ef
+def _cautions(found: "Assessment") -> list[str]:
+    change, kind, frame = found.change, found.visits.patients.name, found._frame
+    notes = found.sources()
+    if len(frame) > 10:
+        notes.append(f"The table shows the first 10 of {len(frame):,} patients; to_frame() has them all.")
+    notes.append(f"The ODC calls a change once its probability passes {percent(found.utilities.treatment_threshold)}.")
+    if found.visits.timed and change.interval is None:
+        notes.append("The model has no interval, so the time between visits was not used.")
+    if not found.visits.time_unit and change.interval and change.time_unit:
+        notes.append(f"Times are read as {change.time_unit}.")
+    if not found.visits.timed and change.interval and change.time_unit != "visits":
+        notes.append(f"No times were given, so visits are taken to be {change.duration(change.interval)} apart.")
+    if len(found.visits.patients) > 1 and len(odd := frame.index[frame["surprising"]]):
+        notes.append(f"Far from what the model expects, so check the results: {kind} {some(odd)}.")
+    for why, group in found.not_assessed.groupby(found.not_assessed):
+        notes.append(f"No verdict for {kind} {some(group.index)}: {why}.")
+    return list(dict.fromkeys(notes + found.visits.omissions()))
+
+# %% ../../nbs/monitoring/patients.ipynb #7dc683c7
 class Assessment(_Paths, Result):
     """Each patient's true change, with the verdicts of the ODC and the LSC."""
 
@@ -124,24 +143,7 @@ class Assessment(_Paths, Result):
         return own + [f"Source of the model: {source}" for source in self.change.sources() if source not in own]
 
     def notes(self) -> list[str]:
-        change, kind, frame = self.change, self.visits.patients.name, self._frame
-        notes = self.sources()
-        if len(frame) > 10:
-            notes.append(f"The table shows the first 10 of {len(frame):,} patients; to_frame() has them all.")
-        notes.append(
-            f"The ODC calls a change once its probability passes {percent(self.utilities.treatment_threshold)}."
-        )
-        if self.visits.timed and change.interval is None:
-            notes.append("The model has no interval, so the time between visits was not used.")
-        if not self.visits.time_unit and change.interval and change.time_unit:
-            notes.append(f"Times are read as {change.time_unit}.")
-        if not self.visits.timed and change.interval and change.time_unit != "visits":
-            notes.append(f"No times were given, so visits are taken to be {change.duration(change.interval)} apart.")
-        if len(self.visits.patients) > 1 and len(odd := frame.index[frame["surprising"]]):
-            notes.append(f"Far from what the model expects, so check the results: {kind} {some(odd)}.")
-        for why, group in self.not_assessed.groupby(self.not_assessed):
-            notes.append(f"No verdict for {kind} {some(group.index)}: {why}.")
-        return list(dict.fromkeys(notes + self.visits.omissions()))
+        return _cautions(self)
 
 # %% ../../nbs/monitoring/patients.ipynb #1fb5c346
 def _as_visits(change: ChangeModel, visits: Any, observed: Any, time: Any) -> Visits:

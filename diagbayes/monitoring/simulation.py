@@ -21,11 +21,12 @@ def simulate_visits(
 
     `times` is one rising list for everyone, or a row for each patient. `baseline` is one true value, or one each.
     """
-    rng, count, when = (
-        np.random.default_rng(seed),
-        whole("patients", patients, 1),
-        np.atleast_1d(number("times", times)),
-    )
+    rng, count = np.random.default_rng(seed), whole("patients", patients, 1)
+    when = np.atleast_1d(number("times", times))
+    if when.ndim > 2 or not when.size or (when.ndim == 2 and len(when) not in (1, count)):
+        raise ValueError(
+            f"times has shape {when.shape}. Give one list of times, or a row for each of {count} patients."
+        )
     when = np.broadcast_to(when, (count, when.shape[-1]))
     gaps = number("Each gap between times", np.diff(when, prepend=when[:, :1]), 0)
     draw = rng.integers(len(change.drift.rate), size=(count, 1))
@@ -34,6 +35,8 @@ def simulate_visits(
     columns = {"true": moved, "measured": rng.normal(moved, np.sqrt(noise))}
     relative = change.scale == "percent"
     start = (positive if relative else number)("baseline", baseline).reshape(-1, 1)
+    if len(start) not in (1, count):
+        raise ValueError(f"baseline holds {len(start)} values. Give one, or one for each of {count} patients.")
     values = {name: (start * np.exp(shift) if relative else start + shift).ravel() for name, shift in columns.items()}
     cohort = pd.DataFrame({"patient": np.arange(1, count + 1).repeat(when.shape[1]), "time": when.ravel()} | values)
     cohort.attrs["provenance"] = "Synthetic data, simulated from a model of change."

@@ -86,10 +86,8 @@ class RepeatPlan(_Value, Result):
                 f"A repeat is not worth its cost of {cost} at any time within {duration(self.horizon)}. "
                 f"It is never worth more than {amount(self._values.max())}."
             )
-        ends = (
-            ""
-            if np.isinf(self.until)
-            else f" After {duration(self.until)} the verdict is too predictable for it to pay."
+        ends = f" After {duration(self.until)} the verdict is too predictable for it to pay." * bool(
+            self.until < np.inf
         )
         return f"Wait at least {duration(self.wait)}: only then is a repeat worth its cost of {cost}.{ends}"
 
@@ -107,7 +105,7 @@ class RepeatPlan(_Value, Result):
         )
         return [*self.change.sources(), f"The average patient {usual} in the direction watched."]
 
-
+# %% ../../nbs/monitoring/waiting.ipynb #1c4c018a
 def plan_repeat(change: ChangeModel, utilities: Utilities, *, cost: float, horizon: float | None = None) -> RepeatPlan:
     """How long to wait before measuring again. `cost` is that of the repeat visit, in the units of `utilities`.
 
