@@ -3,8 +3,8 @@
     python benchmarks/combined_doubt.py [--studies 36] [--shapes normal clayton]
 
 Each synthetic study comes from a population of its own, with random separations and correlation. Over such studies the
-stated EVPI should average what the chosen strategy really loses against the population's best, the stated chance of being
-best should average how often it is, and 90% intervals on gains should hold the truth nine times in ten.
+stated EVPI should average what the chosen strategy really loses against the population's best, the stated chance of
+being best should average how often it is, and 90% intervals on gains should hold the truth nine times in ten.
 """
 
 import argparse

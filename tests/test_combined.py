@@ -103,6 +103,12 @@ def test_draws_spread_as_repeated_studies_do():
     assert_allclose(drawn.tested["b"][1].mean(), zone.performance.tested["b"][1], atol=0.004)
 
 
+def test_hindsight_finds_little_more_under_the_default_model_than_under_the_true_one():
+    tables, prices = [patients(1500, seed) for seed in range(3)], {"a": 2, "b": 15}
+    default, true = ([combined(t, prices=prices, model=model) for t in tables] for model in ("adaptive", "lognormal"))
+    assert 1 < sum(d.evpi for d in default) / sum(d.evpi for d in true) < 2.6
+
+
 @pytest.mark.parametrize("model", ["adaptive", "lognormal"])
 @pytest.mark.parametrize("copy", [lambda x: x, lambda x: 88.4 * x, lambda x: np.round(x) + 1, lambda x: 1.0 + (x > 2)])
 def test_one_measurement_in_two_forms_is_never_combined(copy, model):

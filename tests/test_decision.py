@@ -1,5 +1,7 @@
 """Decisions from every model: right by brute force, and right or clearly refused on awkward input."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -105,6 +107,52 @@ def test_extreme_prevalence_and_costs(options, prevalence, changes, best):
     decision = decided(patients(), options, COSTS.changed(changes), prevalence=prevalence)
     assert decision.best == best
     assert_sound(decision)
+
+
+FOLLOW_UPS = {
+    "sweep": lambda d: db.sweep(d, "prevalence"),
+    "what_would_change": db.what_would_change,
+    "winner_map": lambda d: db.winner_map(d, x_values=[0, 400, 800], y_values=[0.01, 0.2, 0.9]),
+    "score_threshold": lambda d: db.score_threshold(d, "a", 1),
+    "partial_evpi": db.partial_evpi,
+    "value_of_study": lambda d: db.value_of_study(d, population=1e5, cost_per_patient=10),
+    "break_even": lambda d: db.break_even(d, {"b": 1000}, patients=100),
+    "risk_averse": lambda d: db.risk_averse(d, risk_tolerance=1e4, patients=100),
+    "cross_validate": lambda d: db.cross_validate(d, folds=2),
+    "by_subgroup": lambda d: db.by_subgroup(d, folds=2, repeats=1),
+    "combine": db.combine,
+}
+HARD = {name: (change, {}, None) for name, change in AWKWARD.items() if not name.startswith("two")} | {
+    "rare": (pd.DataFrame.copy, {}, 1e-9),
+    "universal": (pd.DataFrame.copy, {}, 1 - 1e-9),
+    "free": (pd.DataFrame.copy, {"treatment": 0, "disease": 0, "price of a": 0}, None),
+    "ruinous": (pd.DataFrame.copy, {"disease": 1e15}, None),
+    "few cases": (lambda t: t.iloc[74:].assign(**{f"m{j}": t.a * t.b**j for j in range(1, 7)}), {}, None),
+}
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(("change", "changes", "prevalence"), HARD.values(), ids=HARD)
+def test_everything_that_follows_a_decision_is_sound_on_hard_input(change, changes, prevalence):
+    table = change(patients()).assign(site=lambda t: pd.Categorical(t.index % 2))
+    before, markers = table.copy(), dict.fromkeys(table.columns.drop(["ill", "site"]), "high")
+    costs = db.Costs(tests=dict.fromkeys(markers, 2), treatment=100, disease=800, efficacy=0.6).changed(changes)
+    study = db.Study(table, outcome="ill", markers=markers, subgroup="site")
+    decision = db.decide(db.fit(study, prevalence=prevalence, draws=100), costs)
+    both = db.combine(decision, ["a", "b"])
+    results = [call(decision) for name, call in FOLLOW_UPS.items() if name != "combine"]
+    for result in [*results, both, db.held_out_gain(both, folds=2)]:
+        assert not result.to_frame().drop(columns="threshold", errors="ignore").isna().any(axis=None)
+        assert not re.search(r"\bnan\b", repr(result), re.IGNORECASE)
+    assert db.highest_price(decision, "a") >= 0 and both.evpi >= 0
+    assert set(db.apply_rule(both, table)) <= {"treat", "do not treat"}
+    pd.testing.assert_frame_equal(table, before)
+
+
+@pytest.mark.parametrize("call", [*FOLLOW_UPS.values(), lambda d: db.highest_price(d, "a")])
+def test_a_posterior_is_refused_where_a_decision_is_needed(call):
+    with pytest.raises(ValueError, match=r"needs a decision.*db\.decide"):
+        call(decided(patients(), MODELS["normal"]).posterior)
 
 
 @every_model

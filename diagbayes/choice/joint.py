@@ -89,7 +89,10 @@ class Cloud:
 
     def __init__(self, posterior: Posterior, cuts: dict[str, Floats], outcome: int) -> None:
         self.posterior, self.cuts, self.outcome = posterior, cuts, outcome
-        self.scores, self.shares = _dependence(posterior, list(cuts), outcome).points()
+        dependence = _dependence(posterior, list(cuts), outcome)
+        self.scores, self.shares = dependence.points()
+        #: The highest degree of the ways in which the dependence may differ.
+        self.degree = 2 if posterior.assumes_shape else 4 if dependence.smoothing > 0.5 else 7
         self.values: dict[str, Floats] = {}
         #: For each marker, how many thresholds after the first are too strict to call each point positive.
         self.bands: dict[str, NDArray[np.intp]] = {}
@@ -114,7 +117,7 @@ class Doubt:
         scale = np.outer(*[np.sqrt(np.diag(gram) + 1e-12)] * 2)
         self._inverse = np.linalg.pinv(gram / scale, 1e-3, hermitian=True) / scale
         size = posterior.study.samples[outcome].size if posterior.study and posterior.draws > 1 else np.inf
-        self._ways = self._smooth_ways(cloud.scores, 2 if posterior.assumes_shape else 4) / np.sqrt(size)
+        self._ways = self._smooth_ways(cloud.scores, cloud.degree) / np.sqrt(size)
         rng = posterior.setting.rng(f"{list(cloud.cuts)} {outcome}")
         self._noise = rng.standard_normal((posterior.draws, len(self._ways)))
 

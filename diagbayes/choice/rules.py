@@ -86,9 +86,8 @@ class GreyZone(CombinedRule):
         steps = [f"Test everyone with {first}.", *[f"If {sure}, treat."] * math.isfinite(self.sure)]
         when = f"Otherwise, if {doubtful}," if math.isfinite(self.sure) else f"If {doubtful},"
         ill, well = self.performance.tested[second]
-        share = percent(
-            well + (self.search.prevalence if self.search else self.joint.posterior.prevalence.mean) * (ill - well)
-        )
+        prevalence = self.search.prevalence if self.search else self.joint.posterior.prevalence.mean
+        share = percent(well + prevalence * (ill - well))
         steps.append(f"{when if math.isfinite(self.doubtful) else 'Otherwise'} test with {second}")
         return f"{' '.join(steps)} ({share} of patients), and treat when {last}."
 
@@ -103,8 +102,9 @@ class GreyZone(CombinedRule):
         """This rule at every zone of the first marker and every finite threshold of the second."""
         both, cuts, last = joint.table(*markers), joint.cuts[markers[0]], joint.cuts[markers[1]][1:-1]
         sure, doubtful = np.triu_indices(len(cuts), 1)
-        zone = both[:, doubtful] - both[:, sure]
-        well, ill = (both[:, sure, -1:] + zone[..., 1:-1]).reshape(2, -1)
+        at_once = both.take(sure, axis=1)
+        zone = both.take(doubtful, axis=1) - at_once
+        well, ill = (at_once[..., -1:] + zone[..., 1:-1]).reshape(2, -1)
         tested = {markers[0]: (1.0, 1.0), markers[1]: tuple(np.repeat(zone[::-1, :, -1], len(last), axis=1))}
 
         def rule(at: int) -> GreyZone:

@@ -140,7 +140,6 @@ def by_subgroup(
     mix = mix_of(checked_decision("by_subgroup", decision).posterior, prevalence, shares)
     folds = whole("folds", folds, 2)
     if (fewest := min(len(next(iter(sample.values.values()))) for sample in mix.study.samples)) < max(folds, 4):
-        raise ValueError(
-            f"One outcome has only {fewest} patients, too few for {folds} folds. Use fewer, or add patients."
-        )
+        fix = "Add patients." if fewest < 4 else "Use fewer, or add patients."
+        raise ValueError(f"One outcome has only {fewest} patients, too few for {folds} folds. {fix}")
     return Subgroups(decision, mix, compared(decision, mix, folds, whole("repeats", repeats, 1)))
