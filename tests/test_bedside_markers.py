@@ -283,7 +283,11 @@ AWKWARD = {
     "yes or no": {"table": PLAIN.assign(a=PLAIN.a > 20, b=PLAIN.b > 19)},
     "more markers than cases": {"table": PLAIN.head(14).assign(**{f"m{k}": np.sin(k * PLAIN.a) for k in range(1, 7)})},
     "rare and dear": {"table": PLAIN, "prevalence": 1e-9, "utilities": db.Utilities(tp=1e12, fp=-1, tn=0, fn=0)},
-    "common and futile": {"table": PLAIN, "prevalence": 1 - 1e-9, "utilities": db.Utilities(tp=1e-12, fp=-1, tn=0, fn=0)},
+    "common and futile": {
+        "table": PLAIN,
+        "prevalence": 1 - 1e-9,
+        "utilities": db.Utilities(tp=1e-12, fp=-1, tn=0, fn=0),
+    },
     "tiny": {"table": DISGUISES["tiny"]},
     "offset": {"table": DISGUISES["offset"]},
 }

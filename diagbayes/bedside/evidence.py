@@ -23,11 +23,11 @@ from ..threshold import MarkerModel, Rates, SteppedMarker
 from ..validation import Floats, one_of
 
 # %% ../../nbs/bedside/evidence.ipynb #882f5f1d
-def _counted_draws(rates: Floats, patients: float, rng: np.random.Generator) -> Floats:
+def _counted_draws(rates: Floats, patients: float, rng: np.random.Generator, draws: int = 4000) -> Floats:
     levels, place = np.unique(rates, return_inverse=True)
     cells = patients * np.diff(levels, prepend=0, append=1)
     cells[[0, -1]] += 0.5
-    total = rng.standard_gamma(cells, (4000, len(cells))).cumsum(axis=1)
+    total = rng.standard_gamma(cells, (draws, len(cells))).cumsum(axis=1)
     return total[:, place] / total[:, -1:]
 
 # %% ../../nbs/bedside/evidence.ipynb #75c0bffa
@@ -59,8 +59,8 @@ class Evidence:
         prevalence = self.prevalence or Prevalence.of(None)
         return Estimate(prevalence.mean, prevalence.belief)
 
-    def rate_draws(self, marker: str, thresholds: ArrayLike) -> Rates:
-        """The rates at a list of thresholds, each of shape (draws, thresholds)."""
+    def rate_draws(self, marker: str, thresholds: ArrayLike, draws: int = 4000) -> Rates:
+        """The rates at a list of thresholds, each of shape (draws, thresholds). A posterior keeps its own `draws`."""
         cuts = np.array(thresholds, dtype=float, ndmin=1)
         if self.posterior is not None:
             return self.posterior.rate_draws(marker, cuts)
@@ -68,7 +68,7 @@ class Evidence:
         if self.patients is None:
             return Rates(*(rate[None] for rate in rates))
         groups = zip(rates, self.patients, strict=True)
-        return Rates(*(np.where(np.isinf(cuts), rate, _counted_draws(rate, n, rng)) for rate, n in groups))
+        return Rates(*(np.where(np.isinf(cuts), rate, _counted_draws(rate, n, rng, draws)) for rate, n in groups))
 
 # %% ../../nbs/bedside/evidence.ipynb #2c5eb3ee
 def evidence(source: Any, prevalence: Any = None, marker: str | None = None) -> Evidence:
@@ -89,10 +89,8 @@ def evidence(source: Any, prevalence: Any = None, marker: str | None = None) -> 
         raise ValueError(
             f"A {type(source).__name__} does not describe a test. Give db.fit(...), db.Study(...) or db.Marker(...)."
         )
-    names, notes = (
-        source.markers if marker is None else [one_of("marker", marker, source.markers)],
-        tuple(source.notes()),
-    )
+    names = source.markers if marker is None else [one_of("marker", marker, source.markers)]
+    notes = tuple(source.notes())
     if isinstance(source, Posterior):
         return Evidence({name: source.predictive(name) for name in names}, given or source.prevalence, notes, source)
     known = None if given is None and source.design == "case-control" else Prevalence.of(source, prevalence)

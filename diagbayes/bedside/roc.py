@@ -8,13 +8,13 @@ __all__ = ['Curve', 'Curves', 'Roc', 'roc']
 # %% ../../nbs/bedside/roc.ipynb #387c8199
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from .action import stakes
-from .auc import area, auc_estimate, delong_variance, placements
+from .auc import area, auc_estimate, delong, paired_variance
 from .cuts import Cut, cut_at, exchange
 from .evidence import Evidence, evidence, thinned, traced
 from ..costs import Costs
@@ -53,22 +53,24 @@ class Curve:
     @cached_property
     def _draws(self) -> tuple[Rates, Rates]:
         cuts = np.unique(np.r_[thinned(*self._traced, 160), -np.inf, np.inf])[:: -self.known.markers[self.marker].sign]
-        return self.known.rate_draws(self.marker, cuts), self.known.markers[self.marker].rates(cuts)
+        return self.known.rate_draws(self.marker, cuts, 1000), self.known.markers[self.marker].rates(cuts)
 
     @cached_property
-    def placements(self) -> list[Floats]:
-        """Each patient's placement, for an empirical curve."""
-        assert self.known.study is not None
-        return placements(self.known.study, self.marker, self.known.markers[self.marker])
+    def _delong(self) -> tuple[float, float]:
+        return delong(cast(EmpiricalMarker, self.known.markers[self.marker]))
+
+    @cached_property
+    def area(self) -> float:
+        """The area under the curve, which takes no draws."""
+        return float(area(self._traced[1])) if self.known.study is None else self._delong[0]
 
     @cached_property
     def auc(self) -> Estimate:
-        """The area under the curve."""
-        auc = float(area(self._traced[1]))
+        """The area, with its uncertainty."""
         if self.known.study is not None:
-            return auc_estimate(auc, delong_variance(self.known.study, self.placements), self.known.study)
+            return auc_estimate(*self._delong, self.known.study)
         drawn, coarse = self._draws
-        return Estimate(auc, np.clip(area(drawn) + auc - area(coarse), 0, 1))
+        return Estimate(self.area, np.clip(area(drawn) + self.area - area(coarse), 0, 1))
 
     @cached_property
     def band(self) -> pd.DataFrame:
@@ -98,11 +100,14 @@ class Curves:
         """How much greater one marker's AUC is than the `other`'s."""
         first, second = (self.curves[self.known.name(name)] for name in (marker, other))
         gap = first.auc - second.auc
+        if first is second:
+            return Estimate(0)
         if self.known.study is None:
             draws = [float(c.auc) if c.auc.belief is None else c.auc.belief for c in (first, second)]
             return Estimate(gap, draws[0] - draws[1])
-        gaps = [a - b for a, b in zip(first.placements, second.placements, strict=True)]
-        error = delong_variance(self.known.study, gaps) ** 0.5
+        error = (
+            paired_variance(self.known.study, {c.marker: self.known.markers[c.marker] for c in (first, second)}) ** 0.5
+        )
         freedom = max(1, min(sample.size for sample in self.known.study.samples) - 1)
         return Estimate(gap, np.clip(gap + error * np.random.default_rng(0).standard_t(freedom, DRAWS), -1, 1))
 
@@ -128,13 +133,22 @@ class Curves:
 class Roc(Curves, Result):
     """ROC curves, their areas, and the best cut on each: by `utilities` if they were given, and otherwise Youden's."""
 
+    @property
+    def ranking(self) -> list[str]:
+        """The markers, from the greatest area to the least."""
+        return sorted(self.curves, key=lambda name: -self.curves[name].area)
+
+    def shown(self, marker: str) -> Cut:
+        """The cut shown for a marker."""
+        return (self.youden if self.utilities is None else self.best)(marker)
+
     @cached_property
     def chosen(self) -> dict[str, Cut]:
         """The cut shown for each marker."""
-        return {name: (self.youden if self.utilities is None else self.best)(name) for name in self.curves}
+        return {name: self.shown(name) for name in self.curves}
 
     def summary(self) -> str:
-        first, *others = sorted(self.curves, key=lambda name: -self.auc(name))
+        first, *others = self.ranking
         said = (
             f"The AUC of {first} is {self.auc(first).text()}: it ranks a patient with the condition above one "
             f"without {percent(self.auc(first))} of the time."
@@ -160,18 +174,18 @@ class Roc(Curves, Result):
         return pd.DataFrame.from_dict(rows, orient="index", columns=columns)
 
     def notes(self) -> list[str]:
-        cut = next(iter(self.chosen.values()))
+        cut = self.shown(next(iter(self.curves)))
         notes = [] if self.utilities is None else [self.utilities.trade_off()]
         if self.utilities is None and self.known.prevalence:
             notes.append(f"Youden's cut assumes that {exchange(cut.cost_ratio)}.")
-        backwards = [name for name in self.curves if self.auc(name).interval()[1] < 0.5]
+        backwards = [name for name, curve in self.curves.items() if curve.area < 0.5 and curve.auc.interval()[1] < 0.5]
         return [*notes, *(f"The AUC of {name} is below 0.5. Check its direction." for name in backwards), *cut.notes()]
 
-
+# %% ../../nbs/bedside/roc.ipynb #4f2e929f
 def _fixed(value: float) -> str:
     return f"{value:.3f}".replace("-", "−")
 
-# %% ../../nbs/bedside/roc.ipynb #4f2e929f
+
 def roc(
     source: Any, marker: str | None = None, *, utilities: Utilities | Costs | None = None, prevalence: Any = None
 ) -> Roc:
