@@ -208,6 +208,7 @@ def awkward_results():
         "yes or no": (lambda: decided({"sign": lambda z: 1.0 * (z > 1)}, model="empirical"), *kinds),
         "skewed": (lambda: decided({"ck": lambda z: np.exp(2 * z), "zeros": lambda z: z.clip(0) ** 3}), *kinds),
         "low and tiny": (lambda: decided({"x": lambda z: -1e-9 * z}, "low", model="normal"), *kinds),
+        "huge and offset": (lambda: decided({"x": lambda z: 1e9 + z, "y": lambda z: 1e12 * z}), *kinds),
         "eight tests": (lambda: decided({f"m{i}": lambda z, i=i: z.round(i % 2) for i in range(8)}), *kinds[1:3]),
         "never pays": (lambda: decided(plain, costs={"efficacy": 0.05}), *kinds[:4]),
         "all free": (lambda: decided(plain, costs=free), *kinds[:4]),
@@ -236,12 +237,22 @@ def test_awkward_results_never_show_nan(case):
             assert not re.findall(r".{40}\b(?:nan|inf)\b", drawn + explorer.sentence), (explorer.name, values)
 
 
-@pytest.mark.parametrize("case", ["score", "yes or no", "skewed", "low and tiny", "never pays", "all free", "limits"])
+@pytest.mark.parametrize(
+    "case", ["score", "yes or no", "skewed", "low and tiny", "huge and offset", "never pays", "all free", "limits"]
+)
 def test_it_opens_on_the_users_decision(case):
     decision = awkward_results()[case][0]()
     gain = f" This gains {amount(decision.gain)} per patient" if decision.gain > 1e-9 else ""
     assert db.explore(decision, "choose a test").sentence.startswith(decision.strategy.advice() + gain)
     assert f"best strategy is {decision.best}," in db.explore(decision, "what would change").sentence
+
+
+def test_a_threshold_far_from_zero_keeps_its_digits():
+    decision = decided({"x": lambda z: 1e6 + z}, model="normal")
+    explorer = db.explore(decision, "plug-in or bayes")
+    explorer.values = {"patients": 400}
+    written = re.search(r"Bayes treats x ≥ (\S+)", explorer.sentence)[1]
+    assert float(written.replace(",", "")) == pytest.approx(decision.threshold, abs=0.02)
 
 
 def test_a_test_without_a_slider_can_still_win_and_is_then_drawn():

@@ -48,7 +48,7 @@ def gain_rows(decision: Decision, marker: str, band: pd.DataFrame, summary: pd.D
         "sensitivity",
         "specificity",
     ]
-    return pd.concat(parts, names=["part"]).reset_index("part")[columns]
+    return pd.concat(parts, names=["part"]).reset_index("part")[columns].fillna({"rule": ""})
 
 # %% ../../nbs/charts/decision.ipynb #932051e7
 def gain_layers(decision: Decision, markers: list[str], scale: Any = alt.Undefined) -> Any:

@@ -90,7 +90,7 @@ def _still(panels: list[Panel], value: Any, question: str, sentence: str, notes:
     title = {"fontSize": 14, "offset": 16, "frame": "group"}
     specs = [panel.spec(value) | {"title": title | {"text": panel.title}, "width": 330} for panel in panels]
     separate = {"scale": {"x": "independent", "y": "independent"}}
-    chart = alt.ConcatChart.from_dict({"concat": specs, "columns": 2, "resolve": separate})
+    chart = alt.concat(*(alt.LayerSpec(**spec) for spec in specs), columns=2, resolve=separate)
     return finish(chart, question, sentence, [sentence, *notes])
 
 # %% ../../nbs/explore/explorer.ipynb #e81d88f5

@@ -16,7 +16,6 @@ from ..beta import Beta
 from ..charts.parts import ranked_tests
 from ..charts.style import MUTED, TEST_COLOURS
 from ..choice.decision import Decision
-from ..choice.strategy import recorded
 from ..display import amount
 from .controls import Control, by_ratio
 from .explorer import Explorer
@@ -56,6 +55,12 @@ class _Method(NamedTuple):
 _ALONG = np.linspace(0, 1, 121)
 
 
+def _digits(view: MarkerView) -> int:
+    """Enough significant digits to tell apart thresholds a hundredth of the axis from one another."""
+    low, high = view.axis.low, view.axis.high
+    return 3 + max(0, int(np.log10(max(abs(low), abs(high)) / (high - low))))
+
+
 def _gain(decision: Decision, marker: str, prevalence: Any, rates: Any) -> Any:
     costs = decision.costs.expected
     return gain(costs.treatment, costs.disease_total, costs.efficacy, prevalence, *rates) - costs.price(marker)
@@ -74,7 +79,7 @@ def _method(decision: Decision, view: MarkerView, fits: list[Posterior], prevale
     rates = [lookup(curve, at[-1], digits=5) for curve in curves]
     curve = _gain(decision, name, lookup(prevalences, *at, digits=3), rates)
     expected, judged = (lookup(table, *at, digits=5) for table in (expected, judged))
-    return _Method(lookup(cuts, *at[:-1], digits=5), expected, judged, rates[0], curve)
+    return _Method(lookup(cuts, *at[:-1], digits=_digits(view) + 2), expected, judged, rates[0], curve)
 
 # %% ../../nbs/explore/shrinking.ipynb #68523b3d
 _NAMES, _COLOURS = np.array(["plug-in", "Bayes", "whole study"]), [TEST_COLOURS[2], TEST_COLOURS[3], MUTED]
@@ -140,9 +145,8 @@ def _priors(decision: Decision, samples: list[Study], mean: float) -> tuple[list
 
 
 def _choice(view: MarkerView, cut: Any) -> Any:
-    digits = max(3, len(recorded(view.posterior, view.name, view.axis.along(0.5)).strip("−0.").replace(".", "")))
     sign, toward = "≥" if view.model.sign > 0 else "≤", view.model.sign * cut
-    written = say(f"{{name}} {sign} {{cut:#{min(digits, 5)}}}", name=view.name, cut=cut)
+    written = say(f"{{name}} {sign} {{cut:#{_digits(view)}}}", name=view.name, cut=cut)
     return when(toward == np.inf, "no one", toward == -np.inf, "everyone", written)
 
 # %% ../../nbs/explore/shrinking.ipynb #2be61be9

@@ -94,7 +94,7 @@ class Stakes:
         rates = [lookup(rate, digits=17 if limited else 10) for rate in posterior.predictive(marker).rates(cuts)]
         gains = self.allowed(*rates)
         at, rules = np.argmax(gains), np.array([condition(posterior, marker, cut) for cut in cuts])
-        return Best(lookup(cuts, at), pick(rules, at), rates[0][at], rates[1][at], gains[at])
+        return Best(lookup(cuts, at, digits=12), pick(rules, at), rates[0][at], rates[1][at], gains[at])
 
     def price(self, marker: str) -> Control:
         """A slider for a test's price, from nothing to more than the dearest test or the best one's worth."""
