@@ -1675,6 +1675,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                        'diagbayes/explore/shrinking.py'),
                                              'diagbayes.explore.shrinking._choice': ( 'explore/shrinking.html#_choice',
                                                                                       'diagbayes/explore/shrinking.py'),
+                                             'diagbayes.explore.shrinking._digits': ( 'explore/shrinking.html#_digits',
+                                                                                      'diagbayes/explore/shrinking.py'),
                                              'diagbayes.explore.shrinking._gain': ( 'explore/shrinking.html#_gain',
                                                                                     'diagbayes/explore/shrinking.py'),
                                              'diagbayes.explore.shrinking._legend': ( 'explore/shrinking.html#_legend',

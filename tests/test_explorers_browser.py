@@ -198,8 +198,17 @@ def test_numbers_are_written_as_python_writes_them(page):
         *(rng.normal(size=300) * 10.0 ** rng.integers(-9, 17, 300)),
     ]
     shares = [0, 1, 1e-5, 0.125, 0.345, 0.995, 1 - 1e-5, *rng.beta(0.2, 0.2, 300)]
+    values += [np.nextafter(tie, side) for tie in (0.125, 12.25, 1002.5) for side in (0, 1e9)]
+    shares += [np.nextafter(tie, side) for tie in (0.1, 0.625, 0.375, 0.9) for side in (0, 1)]
     script = f"""([values, shares]) => {{ {FORMULA_SCRIPT}
         return [...values.flatMap(x => ["", "$", "QALYs"].map(unit => amount(x, unit, 3))),
                 ...shares.map(p => percent(p, 2))]; }}"""
     expected = [amount(x, unit) for x in values for unit in ("", "$", "QALYs")] + list(map(percent, shares))
     assert page.evaluate(script, [list(map(float, values)), list(map(float, shares))]) == expected
+
+
+def test_a_tie_is_written_as_the_package_writes_it(page, publish):
+    for benefit, harm in [(3, 5), (5, 3), (0.3, 0.5), (70, 10)]:
+        stakes = db.Utilities(tp=benefit, fp=-harm, tn=0, fn=0)
+        result = db.wait_test_treat(0.2, utilities=stakes, sensitivity=0.9, specificity=0.8, test_cost=benefit)
+        assert painted(publish(page, for_site(result))[0]) == result.summary()

@@ -100,6 +100,8 @@ def coloured(field: str, colours: Mapping[str, str]) -> Any:
 
 def banded(frame: pd.DataFrame, x: Any, y: Any, colour: Any) -> Any:
     """Lines, over a pale band between the frame's `lower` and `upper`."""
+    # Beside a logarithmic y axis, JupyterLab's Vega-Lite would stack the band along x, and so start that axis at zero.
+    x = x.stack(False)
     base, lower = alt.Chart(frame, width=WIDTH, height=HEIGHT).encode(x, color=colour), y.copy()
     lower.shorthand = "lower:Q"
     band = base.mark_area(opacity=0.16, clip=True).encode(lower, alt.Y2("upper:Q"))

@@ -208,6 +208,8 @@ const formats = [];
 const fixed = (x, decimals) => (formats[decimals] ??= new Intl.NumberFormat("en", {
   minimumFractionDigits: decimals, maximumFractionDigits: decimals, roundingMode: "halfEven",
 })).format(x.toPrecision(40));
+const settled = (x, decimals) => Number(x.toFixed(decimals + 6));
+const rounded = (x, decimals) => fixed(settled(x, decimals), decimals);
 const decimalsFor = (size, digits) => size ? Math.max(0, digits - 1 - Math.floor(Math.log10(size))) : 0;
 
 function amount(value, unit, digits) {
@@ -215,7 +217,7 @@ function amount(value, unit, digits) {
   let text = size == Infinity ? "∞"
     : size && !(size >= 1e-6 && size < 1e15)
       ? size.toExponential(digits - 1).replace(/\.?0*e/, "e").replace(/([+-])(\d)$/, "$10$2")
-      : fixed(size, decimalsFor(size, digits)).replace(/(\.\d*?)0+$/, "$1").replace(/\.$/, "");
+      : rounded(size, decimalsFor(size, digits)).replace(/(\.\d*?)0+$/, "$1").replace(/\.$/, "");
   if (/\p{L}$/u.test(unit)) text = `${text} ${unit}`;
   else if (unit) text = unit + (/\.\d$/.test(text) ? fixed(size, 2) : text);
   return (value < 0 ? "−" : "") + text;
@@ -224,7 +226,7 @@ function amount(value, unit, digits) {
 function percent(share, digits) {
   const gap = 100 * Math.min(share, 1 - share);
   if (gap > 0 && gap < 0.01) return share < 0.5 ? "<0.01%" : ">99.99%";
-  return fixed(100 * share, gap > 0 ? Math.min(2, decimalsFor(gap, digits)) : 0) + "%";
+  return rounded(100 * share, gap > 0 ? Math.min(2, decimalsFor(settled(gap, 3), digits)) : 0) + "%";
 }
 """
 

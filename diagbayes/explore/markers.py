@@ -81,9 +81,7 @@ class MarkerView:
     def slider(self, name: str, label: str, start: float) -> Control:
         """A slider along the marker, whose values are written as the package writes thresholds."""
         control = Control(name, label, self.values, float(start))
-        control.text = pick(
-            np.array([recorded(self.posterior, self.name, x) for x in control.values]), control.position
-        )
+        control.text = pick(recorded(self.posterior, self.name, control.values), control.position)
         return control
 
     def rates(self, cut: Control) -> tuple[Any, Any]:

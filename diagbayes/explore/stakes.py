@@ -93,7 +93,7 @@ class Stakes:
         cuts = _contenders(posterior.predictive(marker), self.opening(marker), limited)
         rates = [lookup(rate, digits=17 if limited else 10) for rate in posterior.predictive(marker).rates(cuts)]
         gains = self.allowed(*rates)
-        at, rules = np.argmax(gains), np.array([condition(posterior, marker, cut) for cut in cuts])
+        at, rules = np.argmax(gains), condition(posterior, marker, cuts)
         return Best(lookup(cuts, at, digits=12), pick(rules, at), rates[0][at], rates[1][at], gains[at])
 
     def price(self, marker: str) -> Control:
