@@ -27,7 +27,7 @@ class _Draws(dict[str, Floats]):
         self.posterior = posterior
 
     def __missing__(self, name: str) -> Floats:
-        chains = self.posterior[name].values
+        chains = self.posterior[name].transpose("chain", "draw", ...).values
         return self.setdefault(name, chains.reshape(-1, *chains.shape[2:]))
 
 
