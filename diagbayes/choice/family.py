@@ -41,7 +41,7 @@ def picked(performance: Performance, where: Any) -> Performance:
 # %% ../../nbs/choice/family.ipynb #db98820c
 def best_columns(slopes: Floats, rows: Floats) -> Any:
     """`(slopes @ rows).argmax(axis=1)`, without scoring the columns that cannot win."""
-    if len(slopes) < 64 or len(slopes) * rows.shape[1] < 200_000:
+    if len(slopes) < 12 or len(slopes) * rows.shape[1] < 200_000:
         return (slopes @ rows).argmax(axis=1)
     low, high = slopes.min(axis=0), slopes.max(axis=0)
     gaps = rows - rows[:, [((low + high) @ rows).argmax()]]

@@ -84,20 +84,22 @@ class Candidates:
                 return simpler
         return None
 
-    def contradiction(self, rule: CombinedRule) -> str:
-        """In words, how the study's patients contradict the gain expected of a rule, if they do."""
-        if self.posterior.study is None or not rule.search or not rule.search.simpler:
-            return ""
-        simpler, unit = rule.search.simpler[-1], self.costs.unit
-        expected, found, error = count(rule, simpler, self.posterior.study, self.costs, self.prevalence)
-        if expected - found <= max(2 * error, 0.25 * expected, 0.01 * stake(self.costs, self.prevalence)):
-            return ""
-        return (
-            f"prices aside, the model expects {rule.name} to gain {amount(expected, unit)} per patient over "
-            f"{simpler.name}, but in the study it gains {amount(found, unit)} (standard error {amount(error, unit)})"
-        )
-
 # %% ../../nbs/choice/pairs.ipynb #13208cfb
+def _contradiction(candidates: Candidates, rule: CombinedRule) -> str:
+    """In words, how the study's patients contradict the gain expected of a rule, if they do."""
+    study, costs, prevalence = candidates.posterior.study, candidates.costs, candidates.prevalence
+    if study is None or not rule.search or not rule.search.simpler:
+        return ""
+    simpler, unit = rule.search.simpler[-1], costs.unit
+    expected, found, error = count(rule, simpler, study, costs, prevalence)
+    if expected - found <= max(2 * error, 0.25 * expected, 0.01 * stake(costs, prevalence)):
+        return ""
+    return (
+        f"prices aside, the model expects {rule.name} to gain {amount(expected, unit)} per patient over "
+        f"{simpler.name}, but in the study it gains {amount(found, unit)} (standard error {amount(error, unit)})"
+    )
+
+# %% ../../nbs/choice/pairs.ipynb #1416dbf8
 class Choice(NamedTuple):
     """The combined rules to be `shown`, those that are `dormant` at these costs, and `notes` on the rest."""
 
@@ -112,7 +114,7 @@ def _choose(candidates: Candidates, rules: Sequence[CombinedRule], kinds: Sequen
     for kind in kinds:
         ranked = sorted((rule for rule in rules if rule.kind == kind), key=lambda rule: -candidates.utility(rule))
         for rule in (rule for rule in ranked if not candidates.collapse(rule)):
-            if doubt := candidates.contradiction(rule):
+            if doubt := _contradiction(candidates, rule):
                 advice = "Fit the default model, which assumes no shape." if trusted else "It is left out."
                 choice.notes.append(f"{'Warning' if trusted else 'Not borne out'}: {doubt}. {advice}")
             if trusted or not doubt:

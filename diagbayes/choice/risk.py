@@ -77,6 +77,16 @@ def _totals(decision: Decision, outlay: Outlay, patients: float) -> pd.DataFrame
     return pd.DataFrame(rows, columns=["strategy", "form", "expected_total", "variance"])
 
 # %% ../../nbs/choice/risk.ipynb #7d7d767b
+def _ranked(totals: pd.DataFrame, tolerance: float) -> pd.DataFrame:
+    """Each strategy's best form at this risk tolerance, best first."""
+    variance = totals.variance
+    forms = totals.assign(sd=np.sqrt(variance), risk_premium=variance / (2 * tolerance))
+    sure = (forms.expected_total - forms.risk_premium).to_numpy()
+    groups = forms.groupby("strategy", sort=False).indices.values()
+    best = forms.assign(certainty_equivalent=sure).iloc[sorted(rows[winners(sure[rows])] for rows in groups)]
+    return best.sort_values("certainty_equivalent", ascending=False, kind="stable").set_index("strategy")
+
+# %% ../../nbs/choice/risk.ipynb #4c6bfb55
 @dataclass(frozen=True, repr=False, eq=False)
 class RiskAverse(Result):
     """The `best` strategy for an institution with this `risk_tolerance` and this many `patients`."""
@@ -86,18 +96,10 @@ class RiskAverse(Result):
     patients: float
     _totals: pd.DataFrame
 
-    def _ranked(self, tolerance: float) -> pd.DataFrame:
-        variance = self._totals.variance
-        forms = self._totals.assign(sd=np.sqrt(variance), risk_premium=variance / (2 * tolerance))
-        sure = (forms.expected_total - forms.risk_premium).to_numpy()
-        groups = forms.groupby("strategy", sort=False).indices.values()
-        best = forms.assign(certainty_equivalent=sure).iloc[sorted(rows[winners(sure[rows])] for rows in groups)]
-        return best.sort_values("certainty_equivalent", ascending=False, kind="stable").set_index("strategy")
-
     @cached_property
     def strategies(self) -> dict[str, Strategy]:
         """Each strategy with its thresholds re-chosen, best first."""
-        return self._ranked(self.risk_tolerance).form.to_dict()
+        return _ranked(self._totals, self.risk_tolerance).form.to_dict()
 
     @property
     def best(self) -> str:
@@ -111,7 +113,7 @@ class RiskAverse(Result):
 
     def to_frame(self) -> pd.DataFrame:
         """Each strategy's threshold, and the mean, SD, risk premium and certainty equivalent of its whole bill."""
-        frame = self._ranked(self.risk_tolerance)
+        frame = _ranked(self._totals, self.risk_tolerance)
         frame.insert(0, "threshold", [form.threshold for form in frame.form])
         return frame.drop(columns=["form", "variance"])
 
@@ -136,9 +138,9 @@ class RiskAverse(Result):
             *self.decision.posterior.notes(),
         ]
 
-# %% ../../nbs/choice/risk.ipynb #4c6bfb55
+# %% ../../nbs/choice/risk.ipynb #6793bb63
 def _verdict(result: RiskAverse) -> str:
-    ours, neutral = (result._ranked(tolerance).iloc[0] for tolerance in (result.risk_tolerance, np.inf))
+    ours, neutral = (_ranked(result._totals, tolerance).iloc[0] for tolerance in (result.risk_tolerance, np.inf))
     unit = result.decision.costs.unit
     text = f"With {amount(result.patients)} patients and a risk tolerance of {amount(result.risk_tolerance, unit)}: "
     if ours.form is neutral.form:

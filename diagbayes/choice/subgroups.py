@@ -68,10 +68,7 @@ class Subgroups(Result):
         return _rows(self)
 
     def table(self) -> pd.DataFrame:
-        frame = self.to_frame()
-        table = frame[["share", "prevalence", "sensitivity", "specificity"]].map(percent)
-        table.insert(2, "treats", [decision.strategy.rule for decision in self.decisions.values()])
-        return table
+        return _table(self)
 
     def summary(self) -> str:
         return _verdict(self)
@@ -92,6 +89,12 @@ def _rows(result: Subgroups) -> pd.DataFrame:
         "specificity": [1 - d.strategy.performance.false_positive_rate for d in each],
     }
     return pd.DataFrame(columns, pd.Index(mix.labels, name="subgroup"))
+
+
+def _table(result: Subgroups) -> pd.DataFrame:
+    table = result.to_frame()[["share", "prevalence", "sensitivity", "specificity"]].map(percent)
+    table.insert(2, "treats", [decision.strategy.rule for decision in result.decisions.values()])
+    return table
 
 
 def _verdict(result: Subgroups) -> str:

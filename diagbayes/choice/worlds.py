@@ -60,7 +60,7 @@ class Worlds:
         hindsight = [self.utility(s.hindsight_draws(np.minimum(slopes, 1e300))) for s in self.strategies]
         return np.maximum(np.max(hindsight, axis=0), self.utilities.max(axis=0)) - self.utilities[0]
 
-
+# %% ../../nbs/choice/worlds.ipynb #0e292dfa
 def interval(draws: Floats, level: float = 0.9) -> Floats:
     """The two ends of a credible interval, for draws with worlds on the last axis."""
     return np.quantile(np.sort(draws), tails(level), axis=-1, overwrite_input=True)  # quicker once sorted
