@@ -2388,6 +2388,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                              'diagbayes/monitoring/patients.py'),
                                                'diagbayes.monitoring.patients.Assessment._frame': ( 'monitoring/patients.html#assessment._frame',
                                                                                                     'diagbayes/monitoring/patients.py'),
+                                               'diagbayes.monitoring.patients.Assessment._with_intervals': ( 'monitoring/patients.html#assessment._with_intervals',
+                                                                                                             'diagbayes/monitoring/patients.py'),
                                                'diagbayes.monitoring.patients.Assessment.agreement': ( 'monitoring/patients.html#assessment.agreement',
                                                                                                        'diagbayes/monitoring/patients.py'),
                                                'diagbayes.monitoring.patients.Assessment.notes': ( 'monitoring/patients.html#assessment.notes',

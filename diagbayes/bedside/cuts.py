@@ -48,7 +48,9 @@ class Hull:
 def implied_slopes(marker: MarkerModel, threshold: float) -> tuple[float, float, float, bool]:
     """The least, a typical and the greatest slope that suit a cut, and whether the cut is truly best at them."""
     hair = 1e-6 * np.ptp(np.quantile(marker.grid, [0.25, 0.75]))
-    hull = Hull.of(*np.diff(marker.rates(traced(marker, threshold + hair * np.arange(-1, 2)))))
+    cuts = traced(marker, threshold + hair * np.arange(-1, 2))
+    crowding = (threshold - hair < cuts) & (cuts < threshold + hair) & (cuts != threshold)
+    hull = Hull.of(*np.diff(marker.rates(cuts[~crowding])))
     (hits, alarms), (hit, alarm) = hull.corners, marker.rates(threshold)
     distance = np.abs(hits - hit) + np.abs(alarms - alarm)
     corner, slopes = int(distance.argmin()), np.r_[np.inf, hull.slopes, 0]

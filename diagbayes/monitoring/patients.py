@@ -104,12 +104,16 @@ class Assessment(_Paths, Result):
     def _frame(self) -> pd.DataFrame:
         return self.judged(intervals=False)
 
+    @cached_property
+    def _with_intervals(self) -> pd.DataFrame:
+        return self.judged()
+
     def to_frame(self) -> pd.DataFrame:
         """A row for each patient who has a verdict. The others are in `not_assessed`."""
         first = ["visits", "elapsed", "observed", "estimate", "low", "high", "probability", "odc", "lsc"]
-        frame = self.judged()
+        frame = self._with_intervals
         frame = frame[first + [name for name in frame if name not in first]]
-        return frame if self.change.interval else frame.drop(columns="elapsed")
+        return frame.copy() if self.change.interval else frame.drop(columns="elapsed")
 
     def agreement(self) -> pd.DataFrame:
         """The number of patients with each pair of verdicts: the ODC's down the side and the LSC's across."""
