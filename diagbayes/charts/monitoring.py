@@ -46,7 +46,7 @@ def patient_series(assessment: Assessment, patient: Any = None) -> Any:
         *(layer(name, "limit of the LSC", compared).mark_line(strokeDash=[6, 4], strokeWidth=1.5) for name in limits),
         layer("measured", "measured").mark_circle(size=80, opacity=1),
     )
-    sentence, sources = assessment.sentence(patient), dict.fromkeys(change.sources() + assessment.visits.provenance)
+    sentence, sources = assessment.sentence(patient), assessment.sources()
     return finish(
         chart.properties(width=WIDTH, height=HEIGHT),
         "Measured results and the true value behind them",
@@ -71,7 +71,7 @@ def verdicts(assessment: Assessment, patient: Any = None) -> Any:
     chart = bars.mark_bar().encode(colour) + bars.mark_text(align="left", dx=5).encode(
         alt.Text("patients:Q", format=",")
     )
-    sources = dict.fromkeys(assessment.change.sources() + assessment.visits.provenance)
+    sources = assessment.sources()
     return finish(chart, "Where the ODC and the LSC agree", assessment.summary(), [assessment.summary(), *sources])
 
 # %% ../../nbs/charts/monitoring.ipynb #382af0d9

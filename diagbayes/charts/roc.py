@@ -56,10 +56,10 @@ def _roc_chart(curves: Mapping[str, Curve], cuts: Mapping[str, Cut], labels: Map
 @chart_for(Roc, "roc")
 def roc_curves(result: Roc, most: int = MOST) -> Any:
     """The ROC curves and chosen cuts of the `most` markers with the largest areas, with the iso-utility line."""
-    drawn, notes = leading(sorted(result.curves, key=lambda name: -result.auc(name)), most)
+    drawn, notes = leading(result.ranking, most)
     drawn = drawn if notes else list(result.curves)
-    curves, cuts = {name: result.curves[name] for name in drawn}, {name: result.chosen[name] for name in drawn}
-    labels = {name: f"{name} (AUC {result.auc(name):.3f})" for name in drawn}
+    curves, cuts = {name: result.curves[name] for name in drawn}, {name: result.shown(name) for name in drawn}
+    labels = {name: f"{name} (AUC {curves[name].area:.3f})" for name in drawn}
     slope, line = amount(cuts[drawn[0]].slope), "Youden's line" if result.utilities is None else "the iso-utility line"
     title = f"ROC curve of {labels[drawn[0]]}" if len(labels) == 1 else "ROC curves"
     dots = listing(cut.rule if np.isfinite(cut.threshold) else f"{name}, {cut.rule}" for name, cut in cuts.items())

@@ -35,7 +35,9 @@ def nested_samples(study: Study, seed: int = 0) -> list[Study]:
     usable = [np.flatnonzero((study.complete & (study.diseased == state))[order]) for state in (False, True)]
     least = max(10, *(places[:3][-1] + 1 for places in usable))
     samples = []
-    sizes = np.union1d(by_ratio(min(least, len(study)), len(study), 30)[:-1], 100).astype(int)
+    sizes = np.union1d(
+        by_ratio(min(least, len(study)), min(len(study), max(100_000, 100 * least)), 30)[:-1], 100
+    ).astype(int)
     for size in sizes[(least <= sizes) & (sizes < len(study))]:
         with suppress(ValueError):
             sample = study.subset(np.sort(order[:size]))
