@@ -1,9 +1,9 @@
 """Does a further study gain what `db.value_of_study` says that it will?
 
-    python benchmarks/study_value.py [--pilots 300] [--shapes gamma rounded]
+    python benchmarks/study_value.py [--pilots 500] [--shapes gamma rounded] [--model lognormal]
 
 Each synthetic pilot comes from a population of its own. As many patients again are enrolled from that population, the
-default model decides afresh, and both choices are scored on the true distributions. Over many pilots the stated value
+model decides afresh, and both choices are scored on the true distributions. Over many pilots the stated value
 should average the real gain, and the EVPI what the pilot's choice really loses.
 """
 
@@ -27,7 +27,7 @@ def distributions(shape: str, rng: np.random.Generator) -> tuple:
     return stats.lognorm(sd), stats.lognorm(sd * rng.uniform(0.9, 2), scale=np.exp(1.2 * sd * shift))
 
 
-def trial(shape: str, rng: np.random.Generator) -> dict[str, float]:
+def trial(shape: str, model: str, rng: np.random.Generator) -> dict[str, float]:
     """What one pilot states, and what is so in its population."""
     truth, ill = {name: distributions(shape, rng) for name in "ab"}, np.arange(2 * PILOT) % 4 == 0
     ranks = dict(
@@ -39,7 +39,7 @@ def trial(shape: str, rng: np.random.Generator) -> dict[str, float]:
     table = (table / STEP).round() if shape == "rounded" else table / STEP
     larger = db.Study(table.assign(ill=ill), outcome="ill", markers=dict.fromkeys("ab", "high"))
     before, after = (
-        db.decide(db.fit(study, prevalence=PREVALENCE, draws=150), COSTS)
+        db.decide(db.fit(study, model=model, prevalence=PREVALENCE, draws=150), COSTS)
         for study in (larger.subset(np.arange(PILOT)), larger)
     )
     markers = {m: db.Marker(healthy=well, diseased=sick, direction="high") for m, (well, sick) in truth.items()}
@@ -57,12 +57,13 @@ def trial(shape: str, rng: np.random.Generator) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--pilots", type=int, default=300)
+    parser.add_argument("--pilots", type=int, default=500)
+    parser.add_argument("--model", default="adaptive")
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES)
     given = parser.parse_args()
     for shape in given.shapes:
         rng = np.random.default_rng([11, SHAPES.index(shape)])
-        found = pd.DataFrame([trial(shape, rng) for _ in range(given.pilots)])
+        found = pd.DataFrame([trial(shape, given.model, rng) for _ in range(given.pilots)])
         print(shape, found.agg(["mean", "sem"]).round(2).to_string(), sep="\n", flush=True)
 
 

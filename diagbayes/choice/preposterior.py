@@ -44,7 +44,7 @@ def evidence(posterior: Posterior) -> Floats:
         binomial = sum((means * (1 - means)).sum(axis=1) for means, _ in spread_of_rates(posterior))
         return np.maximum(binomial / variance(posterior) - 1, 1)
     sizes = np.array([sample.size for sample in study.samples], float)
-    if posterior.refit is None or not posterior.assumes_shape:
+    if posterior.refit is None:
         return sizes
     if posterior not in _EVIDENCE:
         doubled = posterior.refit(study.subset(np.tile(np.arange(len(study)), 2)))
