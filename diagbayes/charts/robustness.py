@@ -101,9 +101,8 @@ def tornado_chart(result: Robustness, most: int = 12) -> Any:
         ]
     bars = pd.DataFrame(rows, columns=["input", "end", "value", "margin"]).assign(now=decision.gain)
     low, high = min(0, bars.margin.min()), max(decision.gain, bars.margin.max())
-    room = (high - low) * 0.2 or 1
     title = in_unit(f"Margin of {decision.best} over its closest rival, per patient", decision.costs.unit)
-    x = alt.X("margin:Q", title=title).scale(domain=[low - room, high + room], nice=False)
+    x = alt.X("margin:Q", title=title).scale(domain=[low, high if high > low else low + 1], nice=False, padding=60)
     y, lines = (
         alt.Y("input:N", sort=None, title=None).axis(ticks=False).scale(paddingInner=0.3),
         alt.YOffset("end:N", sort="descending"),
