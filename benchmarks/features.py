@@ -106,6 +106,9 @@ def _monitoring_jobs(patients, seed):
     yield "precision_study", lambda: db.precision_study(repeats, "measured", patient="patient")
     yield "fit_change", lambda: db.fit_change(visits, precision=0.015, direction="loss", interval=2)
     yield "assess_change", lambda: db.assess_change(change, visits, WORTH)
+    earlier = db.Visits(scans[:600], "measured", patient="patient", time="time", time_unit="years")
+    fitted = db.fit_change(earlier, precision=0.015, direction="loss", interval=2)
+    yield "assess_change, fitted model", lambda: db.assess_change(fitted, visits, WORTH)
 
 
 def _jobs_without_data():

@@ -19,7 +19,7 @@
   about: Recipes for your own data, from reading a file to defending the decision.
   groups:
     Choosing a test:
-      guide/: choose_a_test your_data workbench command models what_would_change more_data two_tests institution
+      guide/: choose_a_test your_data workbench command charts models what_would_change more_data two_tests institution
     One patient:
       guide/: one_patient monitoring
     Background:
