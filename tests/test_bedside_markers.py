@@ -346,3 +346,9 @@ def test_charts_draw_the_limits():
     ]
     for result, kind in charts + [(result, None) for result in others]:
         assert "NaN" not in drawn(result, kind) and "nan" not in repr(result)
+
+
+def test_the_roc_curve_of_a_two_by_two_table_has_three_points():
+    curves = db.roc(db.Accuracy(tp=670, fp=202, fn=74, tn=640))
+    for points in (curves.curve(), curves.curve(most=None)):
+        assert_allclose(points[["sensitivity", "false_positive_rate"]], [[0, 0], [670 / 744, 202 / 842], [1, 1]])

@@ -35,11 +35,8 @@ class Curve:
 
     @cached_property
     def _traced(self) -> tuple[Floats, Rates]:
-        model = self.known.markers[self.marker]
-        if isinstance(model, EmpiricalMarker) and self.known.patients:
-            cuts = np.r_[model.sign * np.inf, model.values[:: -model.sign]]
-        else:
-            cuts = traced(model)
+        model: Any = self.known.markers[self.marker]
+        cuts = np.r_[model.sign * np.inf, model.values[:: -model.sign]] if self.known.patients else traced(model)
         return cuts, model.rates(cuts)
 
     def points(self, most: int | None = 300) -> pd.DataFrame:
