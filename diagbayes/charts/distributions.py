@@ -16,6 +16,7 @@ import pandas as pd
 from .parts import END_BARS, bin_edges, is_score, panels
 from .plot import chart_for
 from .style import DISEASED, HEALTHY, INK, finish, scale_of
+from ..models.bootstrap import sign
 from ..models.checks import FitCheck
 from ..models.posterior import Posterior
 from ..study.cells import several
@@ -84,7 +85,7 @@ def _dots(study: Study, marker: str, curve: pd.DataFrame) -> pd.DataFrame:
     dots, step = curve[curve.threshold.isin(cuts)].assign(corner=False), study.resolution(marker)
     if not is_score([cuts.min() - step, cuts.max()], step):
         return dots
-    step *= 1 if study.markers[marker] == "high" else -1
+    step *= sign(study, marker)
     dots["threshold"] = np.ceil(dots.threshold / step - 1e-6) * step
     treads = pd.concat([dots.assign(threshold=dots.threshold - 0.999 * step, corner=True), dots])
     return treads.sort_values("threshold")

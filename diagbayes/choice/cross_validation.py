@@ -20,7 +20,7 @@ from .certainty import without_testing
 from .counting import actions
 from .decision import Decision, checked_decision
 from .strategy import NoTest, Strategy
-from ..display import Result, amount
+from ..display import Result, amount, readable
 from ..models.bootstrap import deal
 from ..study.study import Study
 from ..validation import Floats, whole
@@ -102,9 +102,7 @@ class CrossValidation(Result):
 
     def table(self) -> pd.DataFrame:
         money = self._rows.iloc[:, :-1].map(lambda gain: amount(gain, self.decision.costs.unit))
-        return money.assign(chosen=self._rows.chosen.map("{:.0%}".format)).rename(
-            columns=lambda name: name.replace("_", " ")
-        )
+        return readable(money.assign(chosen=self._rows.chosen.map("{:.0%}".format)))
 
     def summary(self) -> str:
         unit = self.decision.costs.unit
